@@ -1,0 +1,147 @@
+"""The kernel as differentiable PyTorch functions. csrc/gumbel_peer_loss.h derives the gradients."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from labelquorum.ops.call import Call, Seed, check_floats, describe
+
+
+def gumbel_peer_loss(
+    logits: Tensor,
+    source_logits: Tensor,
+    tau: float = 1.0,
+    alpha: float = 1.0,
+    floor: float = 0.0,
+    seed: Seed = 0,
+    *,
+    hard: bool = False,
+    pairs: Tensor | None = None,
+    n_sources: int | None = None,
+) -> Tensor:
+    """Each source's peer loss (Silva et al., eq. 4) on Gumbel-Softmax samples of its votes.
+
+    With `l = -log(softmax(logits) + floor)` and `z[i, m]` a sample of `source_logits[i, m]`,
+    `losses[m]` is the mean of `z[i, m] . (l[i] - alpha * l[peer(i)])` over the rows where `m` voted.
+
+    Args:
+        logits: (B, C) float32, the classifier's output.
+        source_logits: (B, M, C) float32, or (V, C) with `pairs`. A vote of all -inf abstains.
+        tau: the temperature of the samples.
+        alpha: the weight of the peer term.
+        floor: bounds the loss from below.
+        seed: an int, or one int64 on the tensors' device. It fixes the noise and the peers.
+        hard: one-hot samples, with straight-through gradients.
+        pairs: (V, 2) int64, the row and the source of each sparse vote, in any order.
+        n_sources: M, needed with `pairs`.
+
+    Returns:
+        (M,) losses, 0 for a source with no vote. Gradients reach both inputs, once.
+    """
+    call = describe(
+        source_logits,
+        logits,
+        tau=tau,
+        alpha=alpha,
+        floor=floor,
+        seed=seed,
+        hard=hard,
+        pairs=pairs,
+        n_sources=n_sources,
+    )
+    return _PeerLoss.apply(logits.contiguous(), source_logits.contiguous(), call)
+
+
+def gumbel_peer_slope(
+    logits: Tensor, source_logits: Tensor, direction: Tensor, **settings: Any
+) -> Tensor:
+    """(M,) the derivative of each `gumbel_peer_loss` as `logits` moves along `direction` (B, C).
+
+    It is all that a look-ahead update needs of the second derivative. `settings` are the loss's.
+    """
+    call = describe(source_logits, logits, **{"tau": 1.0, "seed": 0, **settings})
+    check_floats("direction", direction, "BC", logits)
+    if direction.shape != logits.shape:
+        raise ValueError(f"direction {tuple(direction.shape)} must have the shape of logits")
+    return _forward(logits.contiguous(), source_logits.contiguous(), call, direction.contiguous())[0]
+
+
+def gumbel_softmax(
+    source_logits: Tensor,
+    tau: float = 1.0,
+    seed: Seed = 0,
+    *,
+    hard: bool = False,
+    pairs: Tensor | None = None,
+) -> Tensor:
+    """The samples that `gumbel_peer_loss` draws with these arguments. An abstention gives zeros."""
+    call = describe(source_logits, None, tau=tau, seed=seed, hard=hard, pairs=pairs)
+    return _Sample.apply(source_logits.contiguous(), call)
+
+
+def draws(
+    seed: Seed, shape: tuple[int, int, int], device: torch.device | str = "cpu"
+) -> tuple[Tensor, Tensor]:
+    """What `seed` draws: (B, M, C) uniform numbers, whose `-log(-log(u))` is the noise, and peers."""
+    uniforms = torch.empty(shape, dtype=torch.float32, device=device)
+    peers = torch.empty(shape[0], dtype=torch.int32, device=device)
+    call = describe(uniforms, None, tau=1.0, seed=seed)
+    call.kernel.draws(uniforms.data_ptr(), peers.data_ptr())
+    return uniforms, peers.long()
+
+
+def _address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
+
+
+def _forward(
+    logits: Tensor, source_logits: Tensor, call: Call, tangent: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    state, losses = logits.new_empty(call.kernel.state_size()), logits.new_empty(call.n_sources)
+    call.kernel.loss(*map(_address, (logits, source_logits, tangent, state, losses)))
+    return losses, state
+
+
+class _PeerLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, source_logits: Tensor, call: Call) -> Tensor:
+        losses, state = _forward(logits, source_logits, call)
+        ctx.call = call
+        ctx.save_for_backward(logits, source_logits, state)
+        return losses
+
+    @staticmethod
+    def backward(ctx: Any, grad_losses: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        _refuse_second_derivative()
+        logits, source_logits, state = ctx.saved_tensors
+        grad_losses = grad_losses.contiguous()
+        mass, grad_logits = torch.empty_like(logits), torch.empty_like(logits)
+        grad_sources = torch.empty_like(source_logits) if ctx.needs_input_grad[1] else None
+        tensors = (logits, source_logits, state, grad_losses, mass, grad_logits, grad_sources)
+        ctx.call.kernel.loss_backward(*map(_address, tensors))
+        return grad_logits, grad_sources, None
+
+
+class _Sample(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, source_logits: Tensor, call: Call) -> Tensor:
+        samples = torch.empty_like(source_logits)
+        call.kernel.sample(source_logits.data_ptr(), samples.data_ptr())
+        ctx.call = call
+        ctx.save_for_backward(source_logits)
+        return samples
+
+    @staticmethod
+    def backward(ctx: Any, grad_samples: Tensor) -> tuple[Tensor, None]:
+        _refuse_second_derivative()
+        (source_logits,) = ctx.saved_tensors
+        tensors = (source_logits, grad_samples.contiguous(), torch.empty_like(source_logits))
+        ctx.call.kernel.sample_backward(*map(_address, tensors))
+        return tensors[-1], None
+
+
+def _refuse_second_derivative() -> None:
+    """Gradients are on inside a backward pass only under `create_graph=True`."""
+    if torch.is_grad_enabled():
+        raise RuntimeError("the fused kernel has no second derivative; see gumbel_peer_slope")
