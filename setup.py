@@ -17,7 +17,8 @@ CSRC = Path(__file__).parent.resolve() / "csrc"
 X86 = platform.machine() == "x86_64"
 MACOS = sys.platform == "darwin"  # Apple's compiler has no OpenMP
 OPENMP = [] if MACOS else ["-fopenmp"]
-CPU_PATHS = {"portable": []} | ({"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f"]} if X86 else {})
+X86_PATHS = {"avx2": ["-mavx2", "-mfma", "-mprfchw"], "avx512": ["-mavx512f", "-mprfchw"]}
+CPU_PATHS = {"portable": []} | (X86_PATHS if X86 else {})
 GPU_CODE = ["arch=compute_80,code=sm_80", "arch=compute_90,code=[sm_90,compute_90]"]
 
 

@@ -42,6 +42,7 @@ struct Call {
   float* cast = nullptr;     // (V) 1 for a vote and 0 for an abstention, in the same order
   float* counts = nullptr;   // (M) votes per source
   int32_t* peers = nullptr;  // (B)
+  int32_t* peer_of = nullptr;  // (B) the inverse of `peers`
 
   float* mass = nullptr;  // (B, C) backward pass: each row's samples, weighted and summed
 };

@@ -90,26 +90,52 @@ struct Lanes {
   LQ_INLINE F sum(F x) const { return x; }
   LQ_INLINE F max(F x) const { return x; }
 
+  // Evenly spaced rows go on at that spacing, but too many at once for the hardware's prefetcher.
+  LQ_INLINE int64_t next_tile(I i) const {
+    const int spacing = i[1] - i[0];
+    return spacing == i[2] - i[1] ? int64_t(spacing) * kLanes * classes : 0;
+  }
+
+  // A peer's row is often in another core's cache, so ask for those of the next tile now.
+  LQ_INLINE void prefetch_linked(const float* matrix, I i, const int32_t* links, int rows) const {
+    for (int next = i[0] + kLanes; next < i[0] + 2 * kLanes && next < rows; ++next) {
+      const float* row = matrix + int64_t(links[next]) * classes;
+      for (int c = 0; c < classes + 15; c += 16) __builtin_prefetch(row + c, 0, 2);
+    }
+  }
+
   __attribute__((noinline)) void read(Scratch row, const float* matrix, I i, float fill) {
     const I safe = larger(i, I{});  // an idle lane reads row 0, and then takes the fill
-    for (int c = 0; c < classes; c += kLanes) {
-      const int n = classes - c < kLanes ? classes - c : kLanes;
+    const int64_t stride = classes, ahead = next_tile(i);
+    for (int c = 0; c < stride; c += kLanes) {
+      const int n = stride - c < kLanes ? stride - c : kLanes;
       F block[kLanes];
-      LQ_LANES(lane) block[lane] = load(matrix + int64_t(safe[lane]) * classes + c, n);
-      transpose(block);
-      F* to = &at(row, c);
-      LQ_LANES(k) to[k] = i < 0 ? splat<F>(fill) : block[k];
+      LQ_LANES(lane) {
+        const float* from = matrix + safe[lane] * stride + c;
+        block[lane] = load(from, n);
+        __builtin_prefetch(from + ahead, 0, 2);
+      }
+      // With fewer columns to keep, the compiler drops most of the shuffles.
+      const auto keep = [&, to = &at(row, c)](int columns) __attribute__((always_inline)) {
+        transpose(block);
+        LQ_LANES(k) if (k < columns) to[k] = i < 0 ? splat<F>(fill) : block[k];
+      };
+      n <= kLanes / 4 ? keep(kLanes / 4) : n <= kLanes / 2 ? keep(kLanes / 2) : keep(kLanes);
     }
   }
 
   __attribute__((noinline)) void write(Scratch row, float* matrix, I i) {
-    const int64_t stride = classes;
+    const int64_t stride = classes, ahead = next_tile(i);
     for (int c = 0; c < stride; c += kLanes) {
       const int n = stride - c < kLanes ? stride - c : kLanes;
       F block[kLanes];
       LQ_LANES(k) block[k] = at(row, c + k);
       transpose(block);
-      LQ_LANES(lane) if (i[lane] >= 0) store(matrix + i[lane] * stride + c, n, block[lane]);
+      LQ_LANES(lane) if (i[lane] >= 0) {
+        float* to = matrix + i[lane] * stride + c;
+        store(to, n, block[lane]);
+        __builtin_prefetch(to + ahead, 1, 2);
+      }
     }
   }
 

@@ -27,6 +27,7 @@ struct Warp {
     return shared[(c / width * kScratchRows + row) * blockDim.x + threadIdx.x];
   }
 
+  __device__ void prefetch_linked(const float*, I, const int32_t*, int) const {}
   __device__ void read(Scratch row, const float* matrix, I i, float fill) {
     const float* from = matrix + int64_t(i) * classes + lane();
     for (int c = 0; c < classes; c += width) at(row, c) = c + lane() < classes ? from[c] : fill;

@@ -72,15 +72,19 @@ LQ_INLINE F uniform(const VoteKey<U>& key, U column) {
   return bits_as<F>((bits >> 9) | 0x3f800000u) - (1.0f - 0x1p-24f);
 }
 
-// A random permutation of the numbers of `bits` bits: a Feistel network.
-template <class U>
+// A random permutation of the numbers of `bits` bits, or its inverse: a Feistel network.
+template <bool inverse, class U>
 LQ_INLINE U shuffle_bits(uint64_t seed, U x, int bits) {
   const int low_bits = bits / 2, high_bits = bits - low_bits;
   U low = x & ((1u << low_bits) - 1), high = x >> low_bits;
-  for (int round = 0; round < 2; ++round) {
-    seed = mix(~seed);
-    low ^= hash(high + uint32_t(seed), 0u) >> (32 - low_bits);
-    high ^= hash(low + uint32_t(seed >> 32), 0u) >> (32 - high_bits);
+  for (int step = 0; step < 4; ++step) {
+    const int round = inverse ? 3 - step : step;
+    const uint32_t key = uint32_t(mix(mix(~seed) + round));
+    if (round % 2) {
+      high ^= hash(low + key, 0u) >> (32 - high_bits);
+    } else {
+      low ^= hash(high + key, 0u) >> (32 - low_bits);
+    }
   }
   return high << low_bits | low;
 }

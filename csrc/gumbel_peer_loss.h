@@ -111,21 +111,31 @@ struct Stages {
     const F offset = abstains ? F{} : peak;  // or logits of 10,000 would round the noise away
     LQ_CLASSES(c) at(kNoise, c) = uniform<F>(key, team.column(c));
     LQ_CLASSES(c) at(kNoise, c) = -log_positive<U>(at(kNoise, c));
-    F top = splat<F>(-INFINITY);
-    LQ_CLASSES(c) {
-      at(kSoftmax, c) = (at(kSoftmax, c) - offset) - log_positive<U>(at(kNoise, c));
-      top = larger(top, at(kSoftmax, c));
+    F total{};
+    if (call.tau == 1) {  // exp(x - log e) = exp(x) / e, which saves a log
+      LQ_CLASSES(c) {
+        total += at(kSoftmax, c) = exp_negative<U>(at(kSoftmax, c) - offset) / at(kNoise, c);
+      }
+    } else {
+      LQ_CLASSES(c) at(kSoftmax, c) = (at(kSoftmax, c) - offset) - log_positive<U>(at(kNoise, c));
+      const F top = abstains ? F{} : largest();
+      const float sharpness = 1 / call.tau;
+      LQ_CLASSES(c) total += at(kSoftmax, c) = exp_negative<U>((at(kSoftmax, c) - top) * sharpness);
     }
-    top = team.max(abstains ? F{} : top);
-    F winner{}, total{};
+    F winner{};
     if (call.hard) {
+      const F top = largest();
       LQ_CLASSES(c) winner = at(kSoftmax, c) == top ? tag(c) : winner;
-      winner = team.max(winner);
+      winner = team.max(abstains ? F{} : winner);
     }
-    const float sharpness = 1 / call.tau;
-    LQ_CLASSES(c) total += at(kSoftmax, c) = exp_negative<U>((at(kSoftmax, c) - top) * sharpness);
     total = team.sum(total);
     return {abstains ? F{} : 1 / total, winner};
+  }
+
+  LQ_INLINE F largest() {
+    F top = splat<F>(-INFINITY);
+    LQ_CLASSES(c) top = larger(top, at(kSoftmax, c));
+    return team.max(top);
   }
 
   // Writes the gradient of weight * (sample . kUpstream) to the logits of a vote.
@@ -137,29 +147,32 @@ struct Stages {
     team.write(kSoftmax, call.grad_source_logits, vote);
   }
 
-  // kUpstream = matrix[i] - alpha matrix[j]
-  LQ_INLINE void read_difference(const float* matrix, I i, I j) {
+  // kUpstream = matrix[i] - alpha matrix[links[i]]
+  LQ_INLINE void read_difference(const float* matrix, I i, const int32_t* links) {
+    team.prefetch_linked(matrix, i, links, call.rows);
     team.read(kUpstream, matrix, i, 0);
-    team.read(kWork, matrix, j, 0);
+    team.read(kWork, matrix, team.template get<I>(links, i), 0);
     LQ_CLASSES(c) at(kUpstream, c) -= call.alpha * at(kWork, c);
   }
-  LQ_INLINE I peer(I i) const { return i < 0 ? i : team.template get<I>(call.peers, i); }
 
-  // Element k of a random permutation of the rows: shuffle_bits, repeated until it lands in range.
-  // At least 8 bits, as fewer do not shuffle evenly.
-  LQ_INLINE I shuffled(I k) const {
+  // A random permutation of the rows: shuffle_bits, repeated until it lands in range. At least 8
+  // bits, as fewer do not shuffle evenly.
+  template <bool inverse>
+  LQ_INLINE I shuffled(I x) const {
     int bits = 8;
     while ((1 << bits) < call.rows) ++bits;
-    I x = I(shuffle_bits(seed(), U(larger(k, I{})), bits));
-    while (team.any(x >= call.rows)) x = x >= call.rows ? I(shuffle_bits(seed(), U(x), bits)) : x;
-    return k < 0 ? k : x;
+    const auto next = [&](I from) { return I(shuffle_bits<inverse>(seed(), U(from), bits)); };
+    for (x = next(x); team.any(x >= call.rows);) x = x >= call.rows ? next(x) : x;
+    return x;
   }
 
-  // ---- The stages. Each is called once per row or vote. ----
+  // ---- The stages. Each is called once per row or vote, and writes only to that one. ----
 
   // The rows are put on a ring in random order, and each one's peer is the next.
-  LQ_INLINE void pair_up(I k) {
-    team.set(call.peers, shuffled(k), shuffled(k + 1 == call.rows ? I{} : k + 1));
+  LQ_INLINE void pair_up(I i) {
+    const I place = shuffled<true>(larger(i, I{})), last = I{} + (call.rows - 1);
+    team.set(call.peers, i, shuffled<false>(place == last ? I{} : place + 1));
+    if (call.peer_of) team.set(call.peer_of, i, shuffled<false>(place == 0 ? last : place - 1));
   }
 
   LQ_INLINE void cost(I i) {
@@ -182,8 +195,8 @@ struct Stages {
   }
 
   LQ_INLINE void term(I i) {
-    read_difference(call.costs, i, peer(i));
-    for_votes(i, [&](I vote, I source) {
+    read_difference(call.costs, i, call.peers);
+    for_votes(i, [&](I vote, I source) __attribute__((always_inline)) {
       const Softmax z = draw(vote, key(i, source));
       F dot{};
       LQ_CLASSES(c) dot += sampled(z, c) * at(kUpstream, c);
@@ -195,9 +208,9 @@ struct Stages {
   }
 
   LQ_INLINE void term_backward(I i) {
-    if (call.grad_source_logits) read_difference(call.costs, i, peer(i));
+    if (call.grad_source_logits) read_difference(call.costs, i, call.peers);
     LQ_CLASSES(c) at(kWork, c) = F{};
-    for_votes(i, [&](I vote, I source) {
+    for_votes(i, [&](I vote, I source) __attribute__((always_inline)) {
       const Softmax z = draw(vote, key(i, source));
       const F count = larger(team.template get<F>(call.counts, source), splat<F>(1));
       const F weight = team.template get<F>(call.grad_output, source) / count;
@@ -208,14 +221,13 @@ struct Stages {
   }
 
   LQ_INLINE void cost_backward(I i) {
-    const I j = peer(i);
-    read_difference(call.mass, j, i);
-    const Softmax p = predict(j);
+    read_difference(call.mass, i, call.peer_of);
+    const Softmax p = predict(i);
     F total{};
     LQ_CLASSES(c) total += at(kUpstream, c) *= passed(soft(p, c));
     total = team.sum(total);
     LQ_CLASSES(c) at(kWork, c) = soft(p, c) * total - at(kUpstream, c);
-    team.write(kWork, call.grad_logits, j);
+    team.write(kWork, call.grad_logits, i);
   }
 
   LQ_INLINE void sample(I vote) {

@@ -54,7 +54,7 @@ void launch(Op op, const Call& call) {
 
 // Everything that the backward pass reads from the forward pass is one block of 4-byte words.
 int64_t state_size(const Call& call) {
-  return call.rows * int64_t(call.classes + 1) + 2 * int64_t(call.votes) + call.sources;
+  return call.rows * int64_t(call.classes + 2) + 2 * int64_t(call.votes) + call.sources;
 }
 
 void carve(Call& call, Address state) {
@@ -63,6 +63,7 @@ void carve(Call& call, Address state) {
   call.cast = call.terms + call.votes;
   call.counts = call.cast + call.votes;
   call.peers = reinterpret_cast<int32_t*>(call.counts + call.sources);
+  call.peer_of = call.peers + call.rows;
 }
 
 Call describe(int rows, int sources, int votes, int classes, float tau, float alpha,
