@@ -9,7 +9,9 @@ ON_THE_FASTEST_CPU_PATH = draws(11, (300, 3, 37))
 
 
 def test_draws_are_the_same_on_every_device(device):
-    for drawn, expected in zip(draws(11, (300, 3, 37), device), ON_THE_FASTEST_CPU_PATH, strict=True):
+    for drawn, expected in zip(
+        draws(11, (300, 3, 37), device), ON_THE_FASTEST_CPU_PATH, strict=True
+    ):
         assert torch.equal(drawn.cpu(), expected)
 
 

@@ -6,7 +6,12 @@ from torch.testing import assert_close
 from labelquorum.ops import draws, gumbel_peer_loss, gumbel_peer_slope, gumbel_softmax, reference
 
 SHAPES = [(1, 1, 2), (1, 3, 5), (2, 2, 1), (7, 3, 2), (128, 3, 10), (33, 4, 17), (9, 2, 1000)]
-SETTINGS = [{}, {"tau": 0.3, "alpha": 0.7, "floor": 0.05}, {"tau": 2.0, "hard": True}, {"hard": True}]
+SETTINGS = [
+    {},
+    {"tau": 0.3, "alpha": 0.7, "floor": 0.05},
+    {"tau": 2.0, "hard": True},
+    {"hard": True},
+]
 
 
 def inputs(shape, device="cpu", scale=2.0, abstain=0.0):

@@ -46,7 +46,9 @@ def describe(
     """Check the arguments of a loss or, without `logits`, of plain sampling."""
     check_floats("source_logits", source_logits, "BMC" if pairs is None else "VC")
     if not (0 < tau < math.inf and 0 <= floor < math.inf and math.isfinite(alpha)):
-        raise ValueError(f"need finite tau > 0, floor >= 0 and alpha; got {tau=}, {floor=}, {alpha=}")
+        raise ValueError(
+            f"need finite tau > 0, floor >= 0 and alpha; got {tau=}, {floor=}, {alpha=}"
+        )
     device, shape = source_logits.device, source_logits.shape
     n_rows, n_votes = (shape[0], shape[0] * shape[1]) if pairs is None else (0, shape[0])
     if pairs is None:
@@ -54,7 +56,9 @@ def describe(
     if logits is not None:
         check_floats("logits", logits, "BC", source_logits)
         if logits.shape[1] != shape[-1] or (pairs is None and logits.shape[0] != n_rows):
-            raise ValueError(f"logits {tuple(logits.shape)} and source_logits {tuple(shape)} differ")
+            raise ValueError(
+                f"logits {tuple(logits.shape)} and source_logits {tuple(shape)} differ"
+            )
         if n_sources is None:
             raise ValueError("pairs needs n_sources")
         n_rows = logits.shape[0]

@@ -64,7 +64,9 @@ def gumbel_peer_slope(
     check_floats("direction", direction, "BC", logits)
     if direction.shape != logits.shape:
         raise ValueError(f"direction {tuple(direction.shape)} must have the shape of logits")
-    return _forward(logits.contiguous(), source_logits.contiguous(), call, direction.contiguous())[0]
+    return _forward(logits.contiguous(), source_logits.contiguous(), call, direction.contiguous())[
+        0
+    ]
 
 
 def gumbel_softmax(

@@ -1,0 +1,14 @@
+# Read by kedro-mlflow.
+server:
+  # A tracking server's address. With null: $MLFLOW_TRACKING_URI, or else mlflow.db in the working folder.
+  mlflow_tracking_uri: null
+
+tracking:
+  disable_tracking:
+    disable_autologging: false  # nothing turns it on, and turning it off imports every integration
+  experiment:
+    name: labelquorum
+  params:
+    dict_params:
+      flatten: true
+    long_params_strategy: truncate

@@ -1,0 +1,25 @@
+# Quiet by default. Set `kedro` to INFO to see every load and save.
+version: 1
+disable_existing_loggers: false
+
+formatters:
+  plain:
+    format: "%(message)s"
+
+handlers:
+  console:
+    class: logging.StreamHandler
+    formatter: plain
+    stream: ext://sys.stderr
+
+loggers:
+  labelquorum: {level: INFO}
+  kedro: {level: WARNING}
+  kedro.pipeline.node: {level: CRITICAL}  # these two repeat an error that is shown anyway
+  kedro.runner: {level: CRITICAL}
+  kedro_mlflow: {level: WARNING}
+  kedro_viz: {level: ERROR}
+
+root:
+  level: WARNING
+  handlers: [console]

@@ -1,0 +1,73 @@
+"""Progress bars, and the summary that ends a run."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+from rich.text import Text
+
+MAX_SOURCES = 12
+LOG_EVERY = 10  # seconds between lines of progress where no terminal shows a bar
+
+
+def show_progress(steps: Sequence[Any], description: str) -> Iterator[Any]:
+    console = Console(stderr=True, markup=False, highlight=False)
+    if console.is_terminal:
+        yield from track(steps, f"  {description}", console=console, transient=True)
+        return
+    last = time.monotonic()
+    for done, step in enumerate(steps):
+        if time.monotonic() - last > LOG_EVERY:
+            console.print(f"  {description}: {done / len(steps):.0%}")
+            last = time.monotonic()
+        yield step
+
+
+def show_summary(
+    labels: pd.DataFrame, sources: pd.DataFrame, metrics: dict[str, Any], folder: Path
+) -> None:
+    fitted = metrics.get("fitted", {})
+    table = Table("source", box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ["coverage", "gamma", "est. accuracy", *["accuracy"] * bool(fitted)]:
+        table.add_column(heading, justify="right")
+
+    def add(name: str, cells: list[str], scores: dict[str, float] | None, **style: Any) -> None:
+        accuracy = [_show((scores or {}).get("accuracy"), ".1%")] * bool(fitted)
+        table.add_row(Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name)), *cells, *accuracy, **style)
+
+    shown = sources.nlargest(MAX_SOURCES, "coverage").sort_index()
+    for row in shown.itertuples():
+        gamma = _show(row.gamma, ".2f") if pd.isna(row.dropped) else "dropped"
+        cells = [_show(row.coverage, ".0%"), gamma, _show(row.estimated_accuracy, ".1%")]
+        add(str(row.source), cells, fitted.get("sources", {}).get(str(row.source)))
+    blank = [""] * 3
+    if more := len(sources) - len(shown):
+        add(f"and {more} more", blank, None)
+    if fitted:
+        add("majority vote", blank, fitted["majority_vote"])
+        add("result, fitted items", blank, fitted["result"], style="bold")
+        if metrics["scored_on"] == "held_out":
+            add("result, held-out items", blank, metrics, style="bold")
+
+    console = Console(markup=False, highlight=False, soft_wrap=True)
+    console.print(table)
+    console.print(
+        f"Labelled {len(labels):,} items in {labels['label'].nunique()} classes, "
+        f"in {sum(metrics['seconds'].values()):.1f} s on the {metrics['kernel']} kernel."
+    )
+    console.print(
+        f"The result agrees with the majority vote on {metrics['agreement']:.1%} of the voted items."
+    )
+    console.print("Confidence and estimated accuracy measure agreement; they are not calibrated.")
+    console.print(f"Results: {folder}")
+
+
+def _show(value: Any, style: str) -> str:
+    return "" if pd.isna(value) else format(value, style)

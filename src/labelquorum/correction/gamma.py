@@ -1,0 +1,93 @@
+"""The meta-network that learns gamma, and its look-ahead update (Silva et al., eq. 6 to 9)."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from labelquorum.correction.batch import Batch
+from labelquorum.ops import gumbel_peer_loss, gumbel_peer_slope
+from labelquorum.training import mlp
+
+MIN_GAMMA = 0.02  # stands for every source that is no better than chance
+PRIOR_VOTES = 3  # average votes that steady the loss of a source with few of its own
+
+
+def agreement(logits: Tensor, batch: Batch, floor: float, seed: int) -> Tensor:
+    """(M + 1,) the peer loss of each source and, last, of the classifier's own labels.
+
+    Equation 4 holds for hard labels and a peer weight of 1, whatever the classifier trains with.
+    """
+    own = logits.detach().masked_fill(logits < logits.amax(1, keepdim=True), -torch.inf)[:, None]
+    theirs = gumbel_peer_loss(logits, **batch.for_kernel(), floor=floor, seed=seed, hard=True)
+    return torch.cat([theirs, gumbel_peer_loss(logits, own, floor=floor, seed=seed, hard=True)])
+
+
+class MetaNetwork(nn.Module):
+    """Peer losses (M + 1,) to gamma (M,). One small network serves every source, in any order."""
+
+    def __init__(self, n_sources: int) -> None:
+        super().__init__()
+        self.layers = mlp(2, 16, 1)
+        # A batch holds few votes of a sparse source, so losses are pooled with earlier batches'.
+        self.totals = nn.Buffer(torch.zeros(n_sources + 1))
+        self.counts = nn.Buffer(torch.zeros(n_sources + 1))
+
+    def forward(self, losses: Tensor) -> Tensor:
+        ratios = (losses[:-1] / losses[-1]).clamp(max=0.98)
+        inputs = torch.stack([4 * ratios - 2, ratios.logit()], 1)
+        return self.layers(inputs)[:, 0].sigmoid().clamp(min=MIN_GAMMA / 2)
+
+    def pooled(self, losses: Tensor, batch: Batch) -> Tensor:
+        """This batch's losses with those remembered, and clamped to better than chance."""
+        totals, counts = self._with(losses, batch)
+        average = totals[:-1].sum() / counts[:-1].sum().clamp(min=1)
+        own = (totals[-1:] / counts[-1]).clamp(max=-1e-3)
+        theirs = (totals[:-1] + PRIOR_VOTES * average) / (counts[:-1] + PRIOR_VOTES)
+        return torch.cat([theirs.minimum(MIN_GAMMA * own), own])
+
+    def remember(self, losses: Tensor, batch: Batch, decay: float) -> None:
+        self.totals, self.counts = (decay * sums for sums in self._with(losses, batch))
+
+    def _with(self, losses: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        counts = nn.functional.pad(batch.counts, (0, 1), value=len(batch.features))
+        return self.totals + counts * losses, self.counts + counts
+
+
+def meta_loss(losses: Tensor, gamma: Tensor) -> Tensor:
+    """Equation 6, with the classifier's own term in the sum: without it, any multiple of the right
+    gamma is as good. The minimum is at gamma = losses[:-1] / losses[-1]."""
+    log_p = (-torch.cat([losses[:-1] / gamma, losses[-1:]])).log_softmax(0)
+    return (log_p.exp() * log_p).sum()
+
+
+def look_ahead(
+    classifier: nn.Module,
+    batch: Batch,
+    weights: Tensor,
+    *,
+    other_terms: Callable[[Tensor], Tensor],
+    judge: Callable[[Tensor], Tensor],
+    step_size: float,
+    **kernel: float,
+) -> Tensor:
+    """Equation 9: `judge` of the logits after one SGD step on weights . peer losses + other terms.
+
+    The result is differentiable in `weights`. The kernel has no second derivative, and needs none:
+    the step's gradient to the logits, `pull`, is linear in the weights, so the chain rule ends in the
+    slope of each peer loss along d judge / d pull.
+    """
+    parameters, votes = dict(classifier.named_parameters()), batch.for_kernel() | kernel
+    logits = classifier(batch.features)
+    objective = weights.detach() @ gumbel_peer_loss(logits, **votes) + other_terms(logits)
+    pull = torch.autograd.grad(objective, logits)[0].requires_grad_()
+    gradients = torch.autograd.grad(logits, list(parameters.values()), pull, create_graph=True)
+    stepped = {
+        name: parameter.detach() - step_size * gradient
+        for (name, parameter), gradient in zip(parameters.items(), gradients, strict=True)
+    }
+    verdict = judge(functional_call(classifier, stepped, batch.features))
+    (direction,) = torch.autograd.grad(verdict, pull, retain_graph=True)
+    through_step = weights @ gumbel_peer_slope(logits.detach(), direction=direction, **votes)
+    return verdict + (through_step - through_step.detach())

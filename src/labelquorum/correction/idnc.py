@@ -1,0 +1,147 @@
+"""MULTI-IDNC: takes the instance-dependent noise out of each source (Silva et al., eq. 1 to 3).
+
+Each source's votes are squeezed through a categorical code that is computed from the features. What
+the code keeps must be cheap (the KL term), must explain the source's vote through a class-conditional
+decoder, and must agree with the other sources' codes (the interaction term).
+"""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from labelquorum.correction.batch import Batch
+from labelquorum.data.votes import Votes
+from labelquorum.geometry import shares
+from labelquorum.ops import gumbel_softmax
+from labelquorum.training import Schedule, Step, derive_seed, mlp, seeded, train
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class IdncSettings(Schedule):
+    enabled: bool = True
+    epochs: float = 5.0
+    min_steps: int = 300
+    batch_size: int = 256
+    learning_rate: float = 0.002
+    beta: float = 0.5
+    kl_weight: float = 0.1  # eq. 2 has 1, where ignoring the features is about optimal
+    tau: float = 0.5
+    hidden: int = 128
+    dropout: float = 0.2
+    keep: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("from 0 to 1", lambda x: 0 <= x <= 1, "beta", "keep")
+        self.require("from 0 to under 1", lambda x: 0 <= x < 1, "dropout")
+        self.require("at least 0", lambda x: x >= 0, "kl_weight")
+        self.require("above 0", lambda x: x > 0, "tau", "hidden")
+
+
+class Idnc(nn.Module):
+    """All sources at once: they share a trunk, and each has a gate, a bias and a decoder."""
+
+    def __init__(self, n_features: int, votes: Votes, settings: IdncSettings) -> None:
+        super().__init__()
+        n_sources, n_classes, hidden = votes.n_sources, votes.n_classes, settings.hidden
+        self.settings = settings
+        self.trunk = nn.Sequential(
+            nn.Dropout(settings.dropout), nn.Linear(n_features, hidden), nn.ReLU()
+        )
+        self.head = nn.Linear(hidden, n_classes)
+        self.gates = nn.Parameter(torch.ones(n_sources, hidden))
+        self.biases = nn.Parameter(torch.zeros(n_sources, n_classes))
+        # (source, vote, code). Near the identity, so that code k keeps meaning class k.
+        diagonal = math.log(9 * (n_classes - 1))
+        self.decoders = nn.Parameter(diagonal * torch.eye(n_classes).repeat(n_sources, 1, 1))
+        self.critic = mlp(n_classes + 1, 32, 1)
+        # q of eq. 3: the class shares among the votes, as classes are seldom equal.
+        self.log_prior = nn.Buffer(torch.from_numpy(shares(votes.probabilities.sum(0) + 1)).log())
+
+    def encode(self, batch: Batch) -> Tensor:
+        """(V, C) log p(code | features) for the source of each vote."""
+        rows, sources = batch.pairs.T
+        hidden = self.trunk(batch.features).index_select(0, rows) * self.gates.index_select(
+            0, sources
+        )
+        return (self.head(hidden) + self.biases.index_select(0, sources)).log_softmax(1)
+
+    def forward(self, batch: Batch, seed: int) -> dict[str, Tensor]:
+        settings, sources = self.settings, batch.pairs[:, 1]
+        log_codes = self.encode(batch)
+        codes = gumbel_softmax(log_codes, settings.tau, seed, pairs=batch.pairs)
+        kl = (log_codes.exp() * (log_codes - self.log_prior)).sum(1).mean()
+
+        # A soft vote is sampled, so the decoder needs one row per vote and not a matrix.
+        voted = gumbel_softmax(batch.log_votes, seed=~seed, hard=True, pairs=batch.pairs).argmax(1)
+        decoders = self.decoders.softmax(1).flatten(0, 1)
+        likelihoods = decoders.index_select(0, sources * codes.shape[1] + voted)
+        reconstruction = -(codes * likelihoods).sum(1).log().mean()
+
+        interaction = self.interaction(codes, batch)
+        loss = settings.kl_weight * kl + (1 - settings.beta) * reconstruction
+        loss = loss - settings.beta * interaction
+        return {
+            "loss": loss,
+            "kl": kl,
+            "reconstruction": reconstruction,
+            "interaction": interaction,
+        }
+
+    def interaction(self, codes: Tensor, batch: Batch) -> Tensor:
+        """The Jensen-Shannon bound: how well a critic tells an item's codes from shuffled ones.
+
+        Shifting each source's rows by its own amount samples the product of the marginals. The critic
+        sees the mean code and its squared length, so it takes any number of sources in any order.
+        """
+        (rows, sources), n_rows = batch.pairs.T, len(batch.features)
+        shifts = torch.randperm(max(n_rows, len(batch.counts)), device=rows.device)
+        slots = torch.cat([rows, n_rows + (rows + shifts[sources]) % n_rows])
+        sums = codes.new_zeros(2 * n_rows, codes.shape[1]).index_add(0, slots, codes.repeat(2, 1))
+        sizes = sums.detach().sum(1, keepdim=True)
+        means = sums / sizes.clamp(min=1)
+        scores = self.critic(torch.cat([means, 4 * means.square().sum(1, keepdim=True)], 1))
+        signs = torch.tensor([[-1.0], [1.0]], device=rows.device)
+        costs, several = F.softplus(signs * scores.view(2, n_rows)), sizes.view(2, n_rows) > 1.5
+        return ((math.log(2) - costs) * several).sum(1).div(several.sum(1).clamp(min=1)).sum()
+
+
+def correct_instance_noise(
+    features: np.ndarray, votes: Votes, settings: IdncSettings, seed: int = 0, device: str = "cpu"
+) -> tuple[Votes, pd.DataFrame]:
+    """The same votes with corrected probabilities, and the training curves."""
+    if not settings.enabled or not len(votes.item):
+        return votes, pd.DataFrame({"name": [], "step": [], "value": []})
+    inputs, voted = torch.from_numpy(features).to(device), votes.voted
+    with seeded(derive_seed(seed, "idnc"), device):
+        model = Idnc(features.shape[1], votes, settings).to(device)
+
+        def loss(step: Step) -> dict[str, Tensor]:
+            return model(Batch.take(inputs, votes, voted[step.rows]), step.seed)
+
+        curves = train("IDNC", model, loss, len(voted), settings)
+    with torch.no_grad():
+        chunks = np.array_split(voted, len(votes.item) // 50_000 + 1)
+        codes = np.concatenate(
+            [model.encode(Batch.take(inputs, votes, items)).exp().cpu().numpy() for items in chunks]
+        )
+    if has_collapsed(codes, votes.probabilities):
+        log.warning(
+            "IDNC collapsed: its labels hardly depend on the items. The votes pass unchanged."
+        )
+        return votes, curves
+    mixed = settings.keep * votes.probabilities + (1 - settings.keep) * codes
+    return replace(votes, probabilities=mixed), curves
+
+
+def has_collapsed(codes: np.ndarray, votes: np.ndarray) -> bool:
+    """Whether the codes vary from item to item by under a tenth of what the votes do."""
+    return bool(codes.var(0).sum() < 0.1 * votes.var(0).sum())

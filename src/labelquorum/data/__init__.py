@@ -1,0 +1,1 @@
+"""The input types, and reading and checking them."""

@@ -1,0 +1,75 @@
+"""The things to label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from labelquorum.errors import InputError, refuse
+
+Matrix = np.ndarray | sp.csr_array
+Image = bytes | str  # a file's content, or its absolute path
+
+
+@dataclass(frozen=True)
+class Items:
+    held_out: np.ndarray  # (N,) bool: gets a label, but nothing is fitted on it
+    texts: list[str] | None = None
+    images: list[Image] | None = None
+    vectors: Matrix | None = None  # (N, D) float32; used instead of an encoder
+    edges: sp.csr_array | None = None  # (N, N) symmetric, with no loops
+
+    def __len__(self) -> int:
+        return len(self.held_out)
+
+    @property
+    def kind(self) -> str:
+        if self.edges is not None:
+            return "graph"
+        return "texts" if self.texts is not None else "vectors" if self.images is None else "images"
+
+    @property
+    def visible(self) -> np.ndarray:
+        """The rows that encoders and sources may learn from. A graph keeps its held-out nodes."""
+        return np.flatnonzero(~self.held_out) if self.edges is None else np.arange(len(self))
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """The parts of the items that do not fit in a table."""
+
+    vectors: Matrix | None
+    edges: sp.csr_array | None
+
+    def with_table(self, table: pd.DataFrame) -> Items:
+        texts, images = (
+            table[name].tolist() if name in table else None for name in ("text", "image")
+        )
+        return Items(table["held_out"].to_numpy(), texts, images, self.vectors, self.edges)
+
+
+def as_vectors(matrix: Any, where: str, ids: Sequence[object]) -> Matrix:
+    """`matrix` as float32, after checking that it has a finite row per id."""
+    if matrix.ndim != 2 or matrix.shape[1] == 0 or matrix.dtype.kind not in "biuf":
+        raise InputError(f"{where}: need a 2-D array of numbers, not {matrix.dtype} {matrix.shape}")
+    if matrix.shape[0] != len(ids):
+        raise InputError(f"{where} has {matrix.shape[0]} rows, but there are {len(ids)} items")
+    with np.errstate(over="ignore"):
+        if sp.issparse(matrix):
+            vectors = sp.csr_array(matrix, dtype=np.float32)
+            bad = np.unique(vectors.tocoo().row[~np.isfinite(vectors.data)])
+        else:
+            vectors = np.ascontiguousarray(matrix, dtype=np.float32)
+            bad = np.flatnonzero(~np.isfinite(vectors).all(1))
+    refuse([ids[row] for row in bad], where, "items have empty, NaN or infinite features")
+    return vectors
+
+
+def as_edges(pairs: np.ndarray, n_items: int) -> sp.csr_array:
+    """(E, 2) rows as an undirected graph, with no loops or repeats."""
+    first, second = pairs[pairs[:, 0] != pairs[:, 1]].T
+    graph = sp.csr_array((np.ones(len(first), np.float32), (first, second)), (n_items, n_items))
+    return (graph + graph.T).sign()

@@ -1,0 +1,184 @@
+"""What the user knows already: the classes, votes and gold. Shared by the pipeline and the estimator."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from labelquorum.data.rules import Rule
+from labelquorum.data.tables import fold, spelled
+from labelquorum.data.votes import Votes
+from labelquorum.errors import InputError, examples, refuse
+from labelquorum.geometry import shares
+
+NO_VOTES = pd.DataFrame({"item": np.zeros(0, np.int64), "source": [], "label": []})
+NO_GOLD = NO_VOTES.rename(columns={"source": "use"})
+
+
+@dataclass(frozen=True)
+class Opinions:
+    classes: list[str]  # (C,)
+    named: bool  # False for cluster_0, cluster_1, ...
+    descriptions: list[str] | None  # (C,) where the classes were declared in words
+    votes: Votes  # on fitted items only
+    gold: np.ndarray  # (N,) the class to train on, or -1
+    calibration: np.ndarray  # (N,) the class of gold that must not train, or -1
+    rules: list[Rule]  # their votes are among `votes`
+
+
+def long_form(wide: pd.DataFrame, items: np.ndarray) -> pd.DataFrame:
+    """A column per source as a row per vote. A source that never votes keeps its category."""
+    sources = [str(name) for name in wide.columns]
+    votes = [
+        (items[cast], column[cast])
+        for _, column in wide.items()
+        for cast in [column.notna().to_numpy()]
+    ]
+    if not votes:
+        return NO_VOTES
+    codes = np.repeat(np.arange(len(sources)), [len(rows) for rows, _ in votes])
+    return pd.DataFrame(
+        {
+            "item": np.concatenate([rows for rows, _ in votes]),
+            "source": pd.Categorical.from_codes(codes, sources),
+            "label": np.concatenate([spelled(labels) for _, labels in votes]),
+        }
+    )
+
+
+def drop_abstentions(
+    votes: pd.DataFrame, abstain: list[str] | None, declared: Collection[str], where: str
+) -> pd.DataFrame:
+    """Empty cells and NaN abstain, and so do the values in `abstain`, by default -1."""
+    found, known = set(votes.label.dropna().unique()), set(map(fold, declared))
+    if abstain is None and not declared and found == {"-1", "1"}:
+        raise InputError(
+            f"{where}: the labels are all 1 or -1, and -1 may be a class or an abstention. "
+            "Declare the classes, or set abstain=-1 (or abstain=0 if -1 is a class)."
+        )
+    silent = ({"nan"} if abstain else {"nan", "-1"}) - known | set(map(fold, abstain or []))
+    return votes[votes.label.isin([label for label in found if fold(label) not in silent])]
+
+
+def settle_classes(
+    declared: int | list[str] | None, labels: Iterable[str]
+) -> tuple[list[str], bool]:
+    """The class names, and whether the user gave any. `labels` are those of votes, rules and gold."""
+    if isinstance(declared, list):
+        folded = [fold(name) for name in declared]
+        refuse({n for n in folded if folded.count(n) > 1}, "classes", "names occur more than once")
+        return declared, True
+    spellings = {fold(label): label for label in sorted(labels, reverse=True)}
+    names = list(spellings.values())
+    if declared and len(names) > declared:
+        raise InputError(
+            f"classes={declared}, but the votes and gold hold {len(names)} labels: {examples(sorted(names), 12)}. "
+            "Declare the classes by name, and set unknown_votes=abstain to pass over the others."
+        )
+    if declared and names and set(names) <= (numbers := set(map(str, range(declared)))):
+        names = list(numbers)
+    names.sort(
+        key=lambda name: (0, int(name), "") if name.lstrip("-").isdecimal() else (1, 0, name)
+    )
+    spare = [name for k in range(declared or 0) if (name := f"cluster_{k}") not in spellings]
+    classes = (names + spare)[: declared or None]
+    if len(classes) < 2:
+        found = (
+            f"the votes and gold hold one class only, {names[0]!r}"
+            if names
+            else "no votes or gold name any"
+        )
+        raise InputError(f"set classes, to a count or to names: {found}")
+    return classes, bool(names)
+
+
+def class_indices(labels: pd.Series, classes: list[str]) -> np.ndarray:
+    """Each label's place in `classes`, or -1."""
+    places = {fold(name): place for place, name in enumerate(classes)}
+    codes, distinct = pd.factorize(labels)
+    return np.array([places.get(fold(label), -1) for label in distinct] + [-1])[codes]
+
+
+def encode_votes(
+    votes: pd.DataFrame, classes: list[str], ids: Sequence[object], unknown: str, where: str
+) -> Votes:
+    """Rows of item, source, label and perhaps probability, with no abstentions among them."""
+    sources = pd.Categorical(votes.source)
+    names = [str(name) for name in sources.categories]
+    rows = votes.assign(
+        source=sources.codes.astype(np.int64), label=class_indices(votes.label, classes)
+    )
+    if unknown == "error":
+        remedy = f"The classes are {examples(classes, 12)}. To count these as abstentions, set unknown_votes=abstain."
+        refuse(
+            votes.label[rows.label < 0].unique(), where, "labels are not among the classes", remedy
+        )
+    rows = rows[rows.label >= 0].drop_duplicates()
+    weights = (
+        rows["probability"].fillna(1.0).to_numpy() if "probability" in rows else np.ones(len(rows))
+    )
+    keys, vote = np.unique(
+        rows.item.to_numpy() * len(names) + rows.source.to_numpy(), return_inverse=True
+    )
+    item, source = np.divmod(keys, max(len(names), 1))
+
+    def refuse_votes(bad: np.ndarray, what: str) -> None:
+        refuse([f"{names[source[v]]} on id {ids[item[v]]}" for v in np.unique(bad)], where, what)
+
+    refuse_votes(vote[(weights < 0) | (weights > 1)], "probabilities are not from 0 to 1")
+    probabilities, listed = (
+        np.zeros((len(keys), len(classes)), kind) for kind in (np.float32, bool)
+    )
+    probabilities[vote, rows.label], listed[vote, rows.label] = weights, True
+    left = 1 - probabilities.sum(1, keepdims=True)
+    twice = vote[rows.duplicated(["item", "source", "label"])]
+    refuse_votes(
+        np.concatenate([np.flatnonzero(left < -0.02), twice]),
+        "a source gives an item different votes, or probabilities that add up to more than 1",
+    )
+    partial = np.flatnonzero(left > 0)  # what is not assigned goes evenly to the other classes
+    probabilities[partial] += left[partial] * shares(~listed[partial])
+    votes_ = Votes.build(names, len(ids), item, source, shares(probabilities))
+    return votes_.where(votes_.probabilities.any(1))
+
+
+def encode_gold(gold: pd.DataFrame, classes: list[str], n_items: int, where: str) -> np.ndarray:
+    """Rows of item and label as (N,) class indices, with -1 for the other items."""
+    indices, encoded = class_indices(gold.label, classes), np.full(n_items, -1)
+    remedy = f"The classes are {examples(classes, 12)}."
+    refuse(gold.label[indices < 0].unique(), where, "labels are not among the classes", remedy)
+    encoded[gold.item.to_numpy(np.int64)] = indices
+    return encoded
+
+
+def gather_opinions(
+    ids: Sequence[object],
+    held_out: np.ndarray,
+    declared: int | list[str] | None,
+    votes: pd.DataFrame,
+    gold: pd.DataFrame,
+    *,
+    descriptions: list[str] | None = None,
+    rules: Sequence[Rule] = (),
+    unknown_votes: str = "error",
+    where: str = "votes",
+) -> Opinions:
+    """`votes` as for `encode_votes`; `gold` has item, label and use. Held-out items lose both."""
+    training = gold[gold.use == "train"]
+    labels = [*votes.label.unique(), *training.label.unique(), *(rule.label for rule in rules)]
+    classes, named = settle_classes(declared, labels)
+    if (n_fitted := int((~held_out).sum())) < len(classes):
+        raise InputError(
+            f"there are more classes ({len(classes)}) than items to fit ({n_fitted} samples)"
+        )
+    encoded = encode_votes(votes, classes, ids, unknown_votes, where)
+    return Opinions(
+        classes,
+        named,
+        descriptions,
+        encoded.where(~held_out[encoded.item]),
+        np.where(held_out, -1, encode_gold(training, classes, len(ids), "gold")),
+        encode_gold(gold[gold.use != "train"], classes, len(ids), "gold"),
+        list(rules),
+    )

@@ -1,0 +1,63 @@
+"""Keyword and regular-expression rules: sources that read the text."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from labelquorum.errors import InputError, refuse
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Votes for `label` where a keyword occurs as a whole word, or `regex` matches. Case is ignored."""
+
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+    name: str
+    label: str
+    keywords: list[str] = field(default_factory=list)
+    regex: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.keywords) == bool(self.regex) or not all(map(str.strip, self.keywords)):
+            raise InputError(f"{self.name!r} needs either keywords or a regex")
+        try:
+            self.pattern()
+        except re.error as error:
+            raise InputError(f"{self.name!r} has a bad regex: {error}") from error
+
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(self.regex or "|".join(map(_whole_word, self.keywords)), re.IGNORECASE)
+
+    def matches(self, texts: list[str]) -> np.ndarray:
+        """The rows of the texts that it votes on."""
+        return np.flatnonzero([found is not None for found in map(self.pattern().search, texts)])
+
+
+def _whole_word(keyword: str) -> str:
+    """Symbols, and the scripts from Thai on that put no space between words, need no boundary."""
+    keyword, letter = keyword.strip(), r"[^\W\u0e00-\u0eff\u3000-\u9fff]"
+    before = f"(?<!{letter})" if re.match(letter, keyword[0]) else ""
+    after = f"(?!{letter})" if re.match(letter, keyword[-1]) else ""
+    return before + r"\s+".join(map(re.escape, keyword.split())) + after
+
+
+def read_rules(path: Path) -> list[Rule]:
+    try:
+        # BaseLoader keeps every value as text, where YAML would make `no` false and `007` 7.
+        rules = TypeAdapter(list[Rule]).validate_python(
+            yaml.load(path.read_bytes(), yaml.BaseLoader)
+        )
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"{path.name} cannot be read: {' '.join(str(error).split())}") from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = [f"rule {part + 1}" if isinstance(part, int) else part for part in problem["loc"]]
+        raise InputError(f"{', '.join([path.name, *place])}: {problem['msg']}") from None
+    names = [rule.name for rule in rules]
+    refuse({name for name in names if names.count(name) > 1}, path.name, "rules share a name")
+    return rules

@@ -1,0 +1,140 @@
+"""Votes, stored one row per vote: memory follows their number, not items x sources."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+
+@dataclass(frozen=True)
+class Votes:
+    """V votes, sorted by item and then by source. An abstention has no row."""
+
+    names: list[str]  # (M,) in alphabetical order, so the order they came in cannot matter
+    n_items: int
+    item: np.ndarray  # (V,)
+    source: np.ndarray  # (V,) indices into `names`
+    probabilities: np.ndarray  # (V, C) float32; a hard vote is one-hot
+
+    @classmethod
+    def build(
+        cls,
+        names: list[str],
+        n_items: int,
+        item: np.ndarray,
+        source: np.ndarray,
+        probabilities: np.ndarray,
+    ) -> "Votes":
+        """From names and votes in any order."""
+        place = {name: index for index, name in enumerate(sorted(names))}
+        source = np.array([place[name] for name in names], dtype=np.int64)[source]
+        order = np.lexsort((source, item))
+        item, probabilities = item[order].astype(np.int64), probabilities[order].astype(np.float32)
+        return cls(list(place), n_items, item, source[order], probabilities)
+
+    @classmethod
+    def from_columns(
+        cls, columns: Mapping[str, np.ndarray], n_items: int, n_classes: int
+    ) -> "Votes":
+        """From (N, C) probabilities per source, where a row of zeros abstains."""
+        none = np.zeros(0, np.int64)
+        parts = [cls([], n_items, none, none, np.zeros((0, n_classes), np.float32))]
+        for name, column in columns.items():
+            item = np.flatnonzero(column.any(1))
+            parts.append(cls([name], n_items, item, np.zeros_like(item), column[item]))
+        return parts[0].join(*parts[1:])
+
+    def join(self, *others: "Votes") -> "Votes":
+        parts = [self, *others]
+        firsts = np.cumsum([0] + [part.n_sources for part in parts[:-1]])
+        return self.build(
+            [name for part in parts for name in part.names],
+            self.n_items,
+            np.concatenate([part.item for part in parts]),
+            np.concatenate(
+                [part.source + first for part, first in zip(parts, firsts, strict=True)]
+            ),
+            np.concatenate([part.probabilities for part in parts]),
+        )
+
+    @property
+    def n_sources(self) -> int:
+        return len(self.names)
+
+    @property
+    def n_classes(self) -> int:
+        return self.probabilities.shape[1]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """(V,) the likeliest class of each vote."""
+        return self.probabilities.argmax(1)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """(M,) votes per source."""
+        return np.bincount(self.source, minlength=self.n_sources)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """(N + 1,) where each item's votes start."""
+        return np.searchsorted(self.item, np.arange(self.n_items + 1))
+
+    @cached_property
+    def voted(self) -> np.ndarray:
+        """The items that have a vote."""
+        return np.flatnonzero(np.diff(self.starts))
+
+    def of_items(self, items: np.ndarray) -> "Votes":
+        """The votes on `items`, which become items 0, 1, ..."""
+        first, lengths = self.starts[items], self.starts[items + 1] - self.starts[items]
+        item = np.repeat(np.arange(len(items)), lengths)
+        kept = np.arange(len(item)) + (first + lengths - lengths.cumsum())[item]
+        return Votes(self.names, len(items), item, self.source[kept], self.probabilities[kept])
+
+    def where(self, kept: np.ndarray) -> "Votes":
+        """The votes that a (V,) mask keeps."""
+        item, source = self.item[kept], self.source[kept]
+        return replace(self, item=item, source=source, probabilities=self.probabilities[kept])
+
+    def without(self, names: Iterable[str]) -> "Votes":
+        stays = ~np.isin(self.names, list(names))
+        left = self.where(stays[self.source])
+        kept = [name for name, stay in zip(self.names, stays, strict=True) if stay]
+        return replace(left, names=kept, source=(stays.cumsum() - 1)[left.source])
+
+    def tally(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """(N, C) each item's votes summed, with a (V,) weight each."""
+        n = len(self.item)
+        weights = np.ones(n) if weights is None else weights
+        by_item = sp.csr_array(
+            (weights.astype(np.float32), np.arange(n), self.starts), (self.n_items, n)
+        )
+        return by_item @ self.probabilities
+
+    def mean_by_source(self, values: np.ndarray) -> np.ndarray:
+        """(M,) the mean of (V,) values, NaN for a source that never votes."""
+        totals = np.bincount(self.source, values, self.n_sources)
+        return totals / np.where(self.counts > 0, self.counts, np.nan)
+
+    def majority(self) -> np.ndarray:
+        """(N,) the class with most hard votes, a seeded draw among ties, and -1 with no vote."""
+        tally = np.zeros((self.n_items, self.n_classes), np.float32)
+        np.add.at(tally, (self.item, self.labels), 1)
+        tie_break = np.random.default_rng(0).random(tally.shape, np.float32) / 2
+        return np.where(tally.any(1), (tally + tie_break).argmax(1), -1)
+
+
+@dataclass(frozen=True)
+class Quorum:
+    """Every source's votes on the fitted items, in the run's classes."""
+
+    votes: Votes
+    inferred: list[str]  # the sources that clustered the features
+    dropped: dict[str, str]  # why a source does not train; one that failed has no votes either
+
+    @property
+    def trusted(self) -> Votes:
+        return self.votes.without(self.dropped)

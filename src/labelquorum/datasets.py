@@ -1,0 +1,76 @@
+"""The catalog's own dataset types."""
+
+import pkgutil
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pandas as pd
+from kedro.io import AbstractVersionedDataset, Version
+from kedro_datasets.pandas import CSVDataset
+
+from labelquorum.evaluation.spreadsheet import defused, restored
+from labelquorum.records import load_record, save_record
+
+TEXT_COLUMNS = (
+    "id",
+    "source",
+    "label",
+    "vote",
+    "suggested",
+    "majority_vote",
+    "text",
+    "words",
+    "typical_ids",
+)
+
+
+class FilesDataset(AbstractVersionedDataset):
+    """A folder, as a mapping from file names to bytes."""
+
+    def __init__(self, *, filepath: str, version: Version | None = None, metadata: Any = None):
+        super().__init__(PurePosixPath(filepath), version)
+        self.metadata = metadata
+
+    def load(self) -> Any:
+        return {path.name: path.read_bytes() for path in Path(self._get_load_path()).iterdir()}
+
+    def save(self, data: Any) -> None:
+        (folder := Path(self._get_save_path())).mkdir(parents=True)
+        for name, content in data.items():
+            (folder / name).write_bytes(content)
+
+    def _exists(self) -> bool:
+        return bool(self._get_versions())
+
+    def _describe(self) -> dict[str, Any]:
+        return {"filepath": self._filepath, "version": self._version}
+
+
+class RecordDataset(FilesDataset):
+    """A dataclass, as a folder of JSON and safetensors. `record` is its import path."""
+
+    def __init__(
+        self, *, filepath: str, record: str, version: Version | None = None, metadata: Any = None
+    ):
+        super().__init__(filepath=filepath, version=version, metadata=metadata)
+        self._record = record
+
+    def load(self) -> Any:
+        return load_record(pkgutil.resolve_name(self._record), Path(self._get_load_path()))
+
+    def save(self, data: Any) -> None:
+        save_record(data, Path(self._get_save_path()))
+
+
+class SpreadsheetSafeCSVDataset(CSVDataset):
+    """A CSV file that people open: Excel reads its accents, and runs none of its text."""
+
+    DEFAULT_FS_ARGS = {"open_args_save": {"mode": "w", "encoding": "utf-8-sig", "newline": ""}}  # noqa: RUF012
+
+    def load(self) -> pd.DataFrame:
+        path = self._get_load_path()
+        texts = dict.fromkeys(TEXT_COLUMNS, "str")
+        return restored(pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""]))
+
+    def save(self, data: pd.DataFrame) -> None:
+        super().save(defused(data))

@@ -1,0 +1,34 @@
+"""Errors that a user can mend. The commands show them as one line, with no traceback."""
+
+import importlib
+from collections.abc import Collection
+from itertools import islice
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """The data, the parameters or the installation is at fault, and the message says how."""
+
+
+def examples(values: Collection[object], limit: int = 3) -> str:
+    """The first few values, for a message."""
+    shown = [repr(str(value)[:60]) for value in islice(values, limit)]
+    return ", ".join(shown + ["..."] * (len(values) > limit))
+
+
+def refuse(offenders: Collection[object], where: object, what: str, remedy: str = "") -> None:
+    """If there are offenders, raise an error with their place, their count and a few of them."""
+    if len(offenders):
+        raise InputError(
+            f"{where}: {what} ({len(offenders)}: {examples(offenders)}). {remedy}".strip()
+        )
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        command = f"pip install '.[{extra}]'"
+        raise InputError(
+            f"{error.name} is missing: run {command} in LabelQuorum's folder"
+        ) from error

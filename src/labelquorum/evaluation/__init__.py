@@ -1,0 +1,1 @@
+"""The tables, metrics, summary and report that end a run."""

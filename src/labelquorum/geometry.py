@@ -1,0 +1,85 @@
+"""Projections, nearest neighbours and diffusion, on rows of float32."""
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from sklearn.utils.extmath import randomized_svd
+
+MAX_CANDIDATES = 30_000  # rows searched for neighbours, so that the search is linear in N
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-12)[:, None]
+
+
+def root_mean_square(rows: np.ndarray, among: np.ndarray | slice = slice(None)) -> float:
+    """Of all the values in the rows `among`, or 1 if they are all 0."""
+    return float(np.sqrt(np.einsum("ij,ij->i", rows, rows)[among].mean() / rows.shape[1])) or 1.0
+
+
+def one_hot(labels: np.ndarray, width: int) -> np.ndarray:
+    """(N, width), with a row of zeros for a label of -1."""
+    return (labels[:, None] == np.arange(width)).astype(np.float32)
+
+
+def shares(rows: np.ndarray) -> np.ndarray:
+    """Rows scaled to sum to 1. A row of zeros stays as it is."""
+    return rows / np.maximum(rows.sum(-1, keepdims=True), 1e-30)
+
+
+def sample_rows(n: int, limit: int, seed: int = 0) -> np.ndarray:
+    """All of 0 .. n - 1, or a sorted random `limit` of them."""
+    if n <= limit:
+        return np.arange(n)
+    return np.sort(np.random.default_rng(seed).choice(n, limit, replace=False))
+
+
+def main_axes(rows: np.ndarray | sp.csr_array, width: int) -> np.ndarray:
+    """(D, at most `width`) the leading right singular vectors."""
+    rows = rows[sample_rows(rows.shape[0], 50_000)]
+    axes = randomized_svd(rows, min(width, *rows.shape), n_iter=4, random_state=0)[2]
+    return np.ascontiguousarray(axes.T, dtype=np.float32)
+
+
+def compress(rows: np.ndarray, width: int) -> np.ndarray:
+    """The leading principal components."""
+    centred = rows - rows.mean(0)
+    return centred @ main_axes(centred, width)
+
+
+def nearest(queries: np.ndarray, candidates: np.ndarray, k: int) -> np.ndarray:
+    """(Q, k) each query's nearest candidates by Euclidean distance, nearest first."""
+    pool = torch.from_numpy(candidates)
+    offsets = -0.5 * pool.square().sum(1)
+    blocks = torch.from_numpy(queries).split(512)
+    return torch.cat([torch.addmm(offsets, b, pool.T).topk(k).indices for b in blocks]).numpy()
+
+
+def neighbour_graph(rows: np.ndarray, k: int) -> sp.csr_array:
+    """(N, N) symmetric: each row joined to its k nearest."""
+    n, pool = len(rows), sample_rows(len(rows), MAX_CANDIDATES)
+    found = pool[nearest(rows, rows[pool], min(k + 1, len(pool)))]
+    starts = np.repeat(np.arange(n), found.shape[1])
+    weights = (starts != found.ravel()).astype(np.float32)
+    graph = sp.csr_array((weights, (starts, found.ravel())), shape=(n, n))
+    return (graph + graph.T) / 2
+
+
+def with_loops(graph: sp.csr_array) -> sp.csr_array:
+    return graph + sp.eye_array(graph.shape[0], dtype=np.float32, format="csr")
+
+
+def diffusion(graph: sp.csr_array) -> sp.csr_array:
+    """D^-1/2 (A + I) D^-1/2: one step of averaging over neighbours."""
+    graph = with_loops(graph)
+    scale = sp.diags_array(graph.sum(1) ** -0.5)
+    return (scale @ graph @ scale).tocsr().astype(np.float32)
+
+
+def smooth(rows: np.ndarray, step: sp.csr_array, hops: int, own: float = 0.05) -> np.ndarray:
+    """The mean of 1 to `hops` diffusion steps, with a share `own` of the rows themselves."""
+    total, current = np.zeros_like(rows), rows
+    for _ in range(hops):
+        current = step @ current
+        total += current
+    return (1 - own) / hops * total + own * rows

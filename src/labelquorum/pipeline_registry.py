@@ -1,0 +1,19 @@
+"""The whole job, and each stage as a pipeline of its own."""
+
+from kedro.pipeline import Pipeline
+
+from labelquorum.pipelines import ccnc, embed, evaluate, idnc, infer_labels, ingest
+
+STAGES = {
+    "ingest": ingest.NODES,
+    "embed": embed.NODES,
+    "infer_labels": infer_labels.NODES,
+    "idnc": idnc.NODES,
+    "ccnc": ccnc.NODES,
+    "evaluate": evaluate.NODES,
+}
+
+
+def register_pipelines() -> dict[str, Pipeline]:
+    stages = {name: Pipeline(nodes, tags=name) for name, nodes in STAGES.items()}
+    return {"__default__": Pipeline(stages.values()), **stages}

@@ -1,0 +1,42 @@
+"""Reads and checks all of the input but the truth."""
+
+from typing import Any
+
+import pandas as pd
+from kedro.pipeline import Node
+
+from labelquorum.data.folder import Folder
+from labelquorum.data.items import Attributes
+from labelquorum.data.opinions import Opinions
+from labelquorum.data.original import Original
+from labelquorum.data.read_items import read_items
+from labelquorum.data.read_opinions import read_opinions
+from labelquorum.parameters import InputOptions
+from labelquorum.pipelines import INPUT_OPTIONS, wired
+
+
+def ingest(**options: Any) -> tuple[pd.DataFrame, Attributes, Opinions, Original]:
+    folder = Folder(InputOptions(**options))
+    items = read_items(folder)
+    columns = {
+        "id": folder.ids,
+        "held_out": items.held_out,
+        "text": items.texts,
+        "image": items.images,
+    }
+    return (
+        pd.DataFrame({name: column for name, column in columns.items() if column is not None}),
+        Attributes(items.vectors, items.edges),
+        read_opinions(folder, items),
+        Original.of(folder.items_path, folder.dialect),
+    )
+
+
+NODES = [
+    Node(
+        ingest,
+        wired([], INPUT_OPTIONS),
+        ["items", "attributes", "opinions", "original"],
+        name="ingest",
+    )
+]

@@ -1,0 +1,12 @@
+"""Progress of long loops. The library is silent; the commands set `reporter` to draw bars."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+reporter: Callable[[Sequence[Any], str], Iterable[Any]] | None = None
+
+
+def track(steps: Sequence[T], description: str) -> Iterable[T]:
+    return reporter(steps, description) if reporter else steps

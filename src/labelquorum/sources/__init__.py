@@ -1,0 +1,90 @@
+"""The inferred sources. Each is a function from a `Corpus` to one opinion per item:
+
+- cluster numbers (N,), where -1 abstains, or memberships (N, K), which are aligned with the classes;
+- class names (N,), where None abstains, or a DataFrame of probabilities with a column per class.
+"""
+
+import difflib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from labelquorum.errors import InputError
+from labelquorum.sources import batm, contrastive, heads, infomax, kmeans, lda, mixture, names, nvdm
+from labelquorum.sources import spectral, tsne, words
+from labelquorum.sources.corpus import Corpus
+from labelquorum.sources.hugging_face import hugging_face
+
+
+@dataclass(frozen=True)
+class Source:
+    vote: Callable[[Corpus], Any]
+    needs: str | None = None  # "texts", "a graph" or "texts and class names"
+    clusters: bool = True  # False for those that may answer in class names, and so run first
+    second_view: bool = False
+
+
+SOURCES = {
+    "contrastive": Source(contrastive.contrastive),
+    "kmeans": Source(kmeans.kmeans),
+    "mixture": Source(mixture.mixture),
+    "spectral": Source(spectral.spectral),
+    "tsne": Source(tsne.tsne),
+    "words": Source(words.words, "texts"),
+    "lda": Source(lda.lda, "texts"),
+    "nvdm": Source(nvdm.nvdm, "texts"),
+    "batm": Source(batm.batm, "texts"),
+    "names": Source(names.names, "texts and class names", clusters=False),
+    "cc": Source(heads.cc, second_view=True),
+    "scan": Source(heads.scan, second_view=True),
+    "spice": Source(heads.spice, second_view=True),
+    "ssgc": Source(kmeans.kmeans, "a graph"),
+    "dgi": Source(infomax.dgi, "a graph"),
+    "infoclust": Source(infomax.infoclust, "a graph"),
+}
+
+# Names that stand for a set of sources, by kind of input.
+SETS = {
+    "default": {
+        "vectors": ["contrastive", "mixture", "spectral", "tsne"],
+        "images": ["contrastive", "mixture", "spectral", "tsne"],
+        "texts": ["contrastive", "kmeans", "words"],
+        "graph": ["contrastive", "mixture", "spectral", "ssgc"],
+    },
+    "paper": {
+        "vectors": ["cc", "scan", "spice"],
+        "images": ["cc", "scan", "spice"],
+        "texts": ["lda", "nvdm", "batm"],
+        "graph": ["dgi", "ssgc", "infoclust"],
+    },
+}
+
+
+def find_source(name: str) -> Source:
+    """By its name, as `hf:MODEL`, or by the import path `package.module:function`."""
+    if name in SOURCES:
+        return SOURCES[name]
+    if name.startswith("hf:"):
+        return Source(partial(hugging_face, name.removeprefix("hf:")), clusters=False)
+    if not {":", "."} & set(name):
+        known = [*SETS, *SOURCES]
+        close = difflib.get_close_matches(name, known, n=1)
+        raise InputError(
+            f"no source {name!r}; "
+            + (f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}")
+        )
+    try:
+        function = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"source {name!r} cannot be imported: {error}") from error
+    if not callable(function):
+        raise InputError(f"source {name!r} is not a function")
+    return Source(function, clusters=False)
+
+
+def check_source_names(wanted: list[str]) -> None:
+    for name in wanted:
+        if name not in SETS:
+            find_source(name)

@@ -1,0 +1,62 @@
+"""A Hugging Face classifier or zero-shot model as a source, for texts or images."""
+
+import json
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelquorum.data.images import content_of, open_image
+from labelquorum.encoders.cache import cached
+from labelquorum.encoders.pretrained import Pretrained
+from labelquorum.errors import InputError, import_extra
+from labelquorum.sources.corpus import Corpus
+
+MAX_TOKENS = 256
+
+
+def hugging_face(name: str, corpus: Corpus) -> pd.DataFrame:
+    """A classifier votes in its own labels. An NLI or CLIP model chooses among the descriptions."""
+    inputs: list[Any] | None = corpus.texts or corpus.images
+    if inputs is None:
+        raise InputError(f"source hf:{name} needs texts or images")
+    library, model = import_extra("transformers", "text"), Pretrained.find(name, "hf")
+    config = model.load(library.AutoConfig.from_pretrained)
+    labels = [config.id2label[index] for index in range(config.num_labels)]
+    zero_shot = hasattr(config, "text_config") or any("entail" in label.lower() for label in labels)
+    if zero_shot and not corpus.descriptions:
+        raise InputError(f"source hf:{name} is a zero-shot model, so classes must be names")
+    if zero_shot:
+        labels = corpus.descriptions or []
+        task = "zero-shot-classification" if corpus.texts else "zero-shot-image-classification"
+        options: dict[str, Any] = {"candidate_labels": labels}
+    else:
+        task = "text-classification" if corpus.texts else "image-classification"
+        options = {"top_k": len(labels)} | ({"truncation": True} if corpus.texts else {})
+
+    @cache
+    def pipeline() -> Any:
+        made = model.load(
+            lambda path, **more: library.pipeline(task, path, **more), device=corpus.device
+        )
+        if corpus.texts:
+            made.tokenizer.model_max_length = min(made.tokenizer.model_max_length, MAX_TOKENS)
+        return made
+
+    def compute(batch: list[Any]) -> np.ndarray:
+        batch = [one or " " for one in batch] if corpus.texts else list(map(open_image, batch))
+        scores = [
+            dict(zip(answer["labels"], answer["scores"], strict=True))
+            if isinstance(answer, dict)
+            else {entry["label"]: entry["score"] for entry in answer}
+            for answer in pipeline()(batch, batch_size=16, **options)
+        ]
+        return np.array([[score[label] for label in labels] for score in scores])
+
+    key, content = (
+        json.dumps([task, model.revision, labels]),
+        str.encode if corpus.texts else content_of,
+    )
+    scores = cached(key, inputs, content, compute, f"asking {name}", 64)
+    return pd.DataFrame(scores, columns=corpus.classes if zero_shot else labels)

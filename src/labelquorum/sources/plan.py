@@ -1,0 +1,46 @@
+"""Settles which sources run, before anything slow has started."""
+
+from typing import Any
+
+from labelquorum.data.items import Items
+from labelquorum.data.opinions import Opinions
+from labelquorum.errors import InputError, refuse
+from labelquorum.sources import SETS, Source, find_source
+
+
+def choose_sources(wanted: list[str], items: Items, opinions: Opinions) -> dict[str, Source]:
+    """`wanted` with its sets spelt out. By default, nothing is inferred beside the user's votes."""
+    has = {
+        None: True,
+        "texts": items.texts is not None,
+        "a graph": items.edges is not None,
+        "texts and class names": items.texts is not None and opinions.descriptions is not None,
+    }
+    names = {name for name in wanted if name not in SETS}
+    if "paper" in wanted:
+        names |= set(SETS["paper"][items.kind])
+    if "default" in wanted and not len(opinions.votes.item):
+        names |= {*SETS["default"][items.kind], *["names"] * has["texts and class names"]}
+    chosen = {name: find_source(name) for name in sorted(names)}
+
+    refuse(names & set(opinions.votes.names), "sources", "names are also sources in the votes")
+    for name, source in chosen.items():
+        if not has[source.needs]:
+            raise InputError(f"source {name} needs {source.needs}")
+    if untied_names(opinions) and all(source.clusters for source in chosen.values()):
+        raise InputError(
+            "nothing ties the class names to the items: give votes or gold, or set classes to a count"
+        )
+    return chosen
+
+
+def untied_names(opinions: Opinions) -> bool:
+    return opinions.named and not len(opinions.votes.item) and bool((opinions.gold < 0).all())
+
+
+def wanted_views(chosen: dict[str, Source], opinions: Opinions) -> dict[str, Any]:
+    """What `embed` must make for these sources besides the features, as its keyword arguments."""
+    return {
+        "descriptions": opinions.descriptions if "names" in chosen else None,
+        "distort": any(source.second_view for source in chosen.values()),
+    }

@@ -1,0 +1,128 @@
+"""The one training loop, for the sources, the encoders, IDNC and CCNC."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from labelquorum.errors import InputError
+from labelquorum.progress import track
+
+CURVE_POINTS = 25
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Adam for `epochs` passes over the items, but for at least `min_steps` batches."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False}
+
+    epochs: float = 0.0
+    min_steps: int = 200
+    batch_size: int = 512
+    learning_rate: float = 0.003
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.require("at least 0", lambda x: x >= 0, "epochs", "weight_decay")
+        self.require("above 0", lambda x: x > 0, "min_steps", "learning_rate")
+        self.require("at least 2", lambda x: x >= 2, "batch_size")
+
+    def require(self, rule: str, holds: Callable[[float], bool], *names: str) -> None:
+        for name in names:
+            if not holds(getattr(self, name)):
+                raise InputError(f"{name} must be {rule}, not {getattr(self, name)}")
+
+    def steps(self, n_items: int) -> int:
+        return max(self.min_steps, round(self.epochs * n_items / self.batch_size))
+
+
+@dataclass(frozen=True)
+class Step:
+    rows: np.ndarray  # the batch, in random order
+    index: int
+    progress: float  # from 0 to 1
+    seed: int  # for the kernel
+
+
+def derive_seed(seed: int, name: str) -> int:
+    """A seed of its own for each part, so that no part depends on which others ran before it."""
+    return zlib.crc32(f"{seed}/{name}".encode())
+
+
+@contextmanager
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed PyTorch, and give the caller's random state back afterwards."""
+    with torch.random.fork_rng(devices=[] if device == "cpu" else [device]):
+        torch.manual_seed(seed)
+        yield
+
+
+def resolve_device(device: str) -> str:
+    from labelquorum.ops import _kernel
+
+    usable = torch.cuda.is_available() and _kernel.has_cuda
+    if device == "auto":
+        return "cuda" if usable else "cpu"
+    if device != "cpu" and not usable:
+        raise InputError(
+            f"device={device} needs a GPU, PyTorch for CUDA, and a kernel built by nvcc"
+        )
+    return device
+
+
+def mlp(n_in: int, hidden: int, n_out: int, dropout: float = 0.0) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Dropout(dropout), nn.Linear(n_in, hidden), nn.ReLU(), nn.Linear(hidden, n_out)
+    )
+
+
+def nt_xent(views: Tensor, temperature: float) -> Tensor:
+    """SimCLR's loss. `views` holds two halves, and each row must pick its twin by cosine."""
+    views, own = nn.functional.normalize(views), torch.arange(len(views), device=views.device)
+    cosines = (views @ views.T / temperature).fill_diagonal_(-torch.inf)
+    return nn.functional.cross_entropy(cosines, own.roll(len(views) // 2))
+
+
+def train(
+    name: str,
+    module: nn.Module,
+    loss: Callable[[Step], dict[str, Tensor]],
+    n_items: int,
+    schedule: Schedule,
+) -> pd.DataFrame:
+    """Minimise `loss(step)["loss"]`, and leave `module` in evaluation mode.
+
+    Returns the curve of everything that `loss` reports, with the columns name, step and value.
+    """
+    optimiser = torch.optim.AdamW(
+        module.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
+    )
+    steps, first_seed = schedule.steps(n_items), int(torch.randint(2**62, ()))
+    batches, window, curves = _batches(n_items, schedule.batch_size), [], []
+    module.train()
+    for index in track(range(steps), name):
+        terms = loss(Step(next(batches), index, index / steps, first_seed + index))
+        optimiser.zero_grad()
+        terms["loss"].backward()
+        optimiser.step()
+        window.append([term.detach() for term in terms.values()])
+        if len(window) * CURVE_POINTS >= steps or index + 1 == steps:
+            means = [torch.stack(values).mean().item() for values in zip(*window, strict=True)]
+            if not np.isfinite(means).all():
+                raise InputError(f"{name} diverged at step {index + 1}: lower its learning_rate")
+            curves += [(key, index + 1, mean) for key, mean in zip(terms, means, strict=True)]
+            window.clear()
+    module.eval()
+    return pd.DataFrame(curves, columns=["name", "step", "value"])
+
+
+def _batches(n_items: int, size: int) -> Iterator[np.ndarray]:
+    while True:
+        yield from np.array_split(torch.randperm(n_items).numpy(), max(1, round(n_items / size)))
