@@ -77,9 +77,14 @@ def resolve_device(device: str) -> str:
     return device
 
 
+def input_dropout(rate: float, width: int) -> nn.Dropout:
+    """Wide embeddings say everything several times. Narrow features do not, so fewer are dropped."""
+    return nn.Dropout(rate * min(1.0, width / 384))
+
+
 def mlp(n_in: int, hidden: int, n_out: int, dropout: float = 0.0) -> nn.Sequential:
     return nn.Sequential(
-        nn.Dropout(dropout), nn.Linear(n_in, hidden), nn.ReLU(), nn.Linear(hidden, n_out)
+        input_dropout(dropout, n_in), nn.Linear(n_in, hidden), nn.ReLU(), nn.Linear(hidden, n_out)
     )
 
 
@@ -96,13 +101,14 @@ def train(
     loss: Callable[[Step], dict[str, Tensor]],
     n_items: int,
     schedule: Schedule,
+    momentum: float = 0.9,
 ) -> pd.DataFrame:
     """Minimise `loss(step)["loss"]`, and leave `module` in evaluation mode.
 
     Returns the curve of everything that `loss` reports, with the columns name, step and value.
     """
     optimiser = torch.optim.AdamW(
-        module.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
+        module.parameters(), schedule.learning_rate, (momentum, 0.999), weight_decay=schedule.weight_decay, fused=True
     )
     steps, first_seed = schedule.steps(n_items), int(torch.randint(2**62, ()))
     batches, window, curves = _batches(n_items, schedule.batch_size), [], []

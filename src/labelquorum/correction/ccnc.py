@@ -31,7 +31,7 @@ class CcncSettings(Schedule):
     learning_rate: float = 0.002
     weight_decay: float = 0.01
     hidden: int = 256
-    dropout: float = 0.3
+    dropout: float = 0.5
     tau: float = 0.5
     alpha: float = 0.5
     floor: float = 0.05  # without it the peer loss has no lower bound
@@ -49,6 +49,16 @@ class CcncSettings(Schedule):
         self.require("above 0", lambda x: x > 0, "tau", "hidden", "meta_every")
 
 
+def balanced(votes: Votes, power: float) -> np.ndarray:
+    """(M,) the weight of one vote. Among sources that only vote for one class it goes as
+    1 / count^power, so that a rule that fires often does not drown the rest. Its mean stays 1."""
+    weights, rules = np.ones(votes.n_sources), votes.one_sided
+    if rules.any():
+        damped = votes.counts[rules].clip(10.0) ** -power
+        weights[rules] = damped / np.average(damped, weights=votes.counts[rules])
+    return weights
+
+
 class Ccnc:
     """The state of one training run."""
 
@@ -64,18 +74,16 @@ class Ccnc:
             self.meta.parameters(), META_LEARNING_RATE, betas=(0.7, 0.9), fused=True
         )
         self.gamma = torch.ones(votes.n_sources, device=device)
-        self.counts = torch.from_numpy(votes.counts).to(device).clamp(min=1)
+        self.counts = torch.from_numpy(votes.counts).to(device).float()
+        self.balance = torch.from_numpy(balanced(votes, settings.balance)).to(device).float()
         self.gold = torch.from_numpy(gold).to(device)
         self.gold_items = (self.gold >= 0).nonzero()[:, 0]
 
     def weights(self, gamma: Tensor, batch: Batch) -> Tensor:
-        """(M,) what each source's mean loss counts in this batch; over an epoch they sum to 1.
-
-        A vote weighs 1 / count^balance, so that a rule that fires often does not drown the rest.
-        """
-        per_vote = gamma ** WEIGHTINGS[self.settings.weighting] / self.counts**self.settings.balance
+        """(M,) what each source's mean loss counts in this batch; over an epoch they sum to 1."""
+        per_vote = self.balance * gamma ** WEIGHTINGS[self.settings.weighting]
         share_seen = len(batch.features) / len(self.votes.voted)
-        return per_vote * batch.counts / (share_seen * per_vote @ self.counts.float())
+        return per_vote * batch.counts / (share_seen * per_vote @ self.counts)
 
     def self_labelling(self, logits: Tensor, step: Step) -> Tensor:
         weight = self.settings.self_weight * (step.progress >= self.settings.warm_up)

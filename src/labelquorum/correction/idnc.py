@@ -19,7 +19,7 @@ from labelquorum.correction.batch import Batch
 from labelquorum.data.votes import Votes
 from labelquorum.geometry import shares
 from labelquorum.ops import gumbel_softmax
-from labelquorum.training import Schedule, Step, derive_seed, mlp, seeded, train
+from labelquorum.training import Schedule, Step, derive_seed, input_dropout, mlp, seeded, train
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +31,12 @@ class IdncSettings(Schedule):
     min_steps: int = 300
     batch_size: int = 256
     learning_rate: float = 0.002
-    beta: float = 0.5
+    beta: float = 0.3
     kl_weight: float = 0.1  # eq. 2 has 1, where ignoring the features is about optimal
     tau: float = 0.5
     hidden: int = 128
     dropout: float = 0.2
-    keep: float = 0.5
+    keep: float = 0.25
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,7 +54,7 @@ class Idnc(nn.Module):
         n_sources, n_classes, hidden = votes.n_sources, votes.n_classes, settings.hidden
         self.settings = settings
         self.trunk = nn.Sequential(
-            nn.Dropout(settings.dropout), nn.Linear(n_features, hidden), nn.ReLU()
+            input_dropout(settings.dropout, n_features), nn.Linear(n_features, hidden), nn.ReLU()
         )
         self.head = nn.Linear(hidden, n_classes)
         self.gates = nn.Parameter(torch.ones(n_sources, hidden))
@@ -117,9 +117,15 @@ class Idnc(nn.Module):
 def correct_instance_noise(
     features: np.ndarray, votes: Votes, settings: IdncSettings, seed: int = 0, device: str = "cpu"
 ) -> tuple[Votes, pd.DataFrame]:
-    """The same votes with corrected probabilities, and the training curves."""
+    """The same votes with corrected probabilities, and the training curves.
+
+    A source that only ever votes for one class passes unchanged: no decoder can be learnt for it, and
+    the others would only pull it towards the commonest vote.
+    """
+    everything, varied = votes, ~votes.one_sided[votes.source]
+    votes = everything.where(varied)
     if not settings.enabled or not len(votes.item):
-        return votes, pd.DataFrame({"name": [], "step": [], "value": []})
+        return everything, pd.DataFrame({"name": [], "step": [], "value": []})
     inputs, voted = torch.from_numpy(features).to(device), votes.voted
     with seeded(derive_seed(seed, "idnc"), device):
         model = Idnc(features.shape[1], votes, settings).to(device)
@@ -137,9 +143,10 @@ def correct_instance_noise(
         log.warning(
             "IDNC collapsed: its labels hardly depend on the items. The votes pass unchanged."
         )
-        return votes, curves
-    mixed = settings.keep * votes.probabilities + (1 - settings.keep) * codes
-    return replace(votes, probabilities=mixed), curves
+        return everything, curves
+    mixed = everything.probabilities.copy()
+    mixed[varied] = settings.keep * votes.probabilities + (1 - settings.keep) * codes
+    return replace(everything, probabilities=mixed), curves
 
 
 def has_collapsed(codes: np.ndarray, votes: np.ndarray) -> bool:

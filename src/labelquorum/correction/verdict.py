@@ -8,7 +8,7 @@ from scipy.special import softmax
 from labelquorum.data.votes import Quorum, Votes
 from labelquorum.geometry import one_hot, shares
 
-ROUNDS = 5
+ROUNDS = 20
 PRIOR_VOTES = 4  # of average accuracy, that steady the estimate for a source with few votes
 DOUBT = 0.02  # the classifier is never taken to be surer than this allows
 INFERRED_SHARE = 0.6
@@ -50,7 +50,20 @@ def reach_verdict(predicted: np.ndarray, quorum: Quorum, gold: np.ndarray) -> Ve
             )
             weights = np.log(accuracy / (1 - accuracy) * (n_classes - 1))
             joined[rows] = softmax(prior + witnesses.tally(weights[witnesses.source])[rows], axis=1)
+        _uphold_unanimity(joined, witnesses, rows)
     return Verdict(joined, votes.mean_by_source(_agreement(votes, joined)))
+
+
+def _uphold_unanimity(probabilities: np.ndarray, votes: Votes, rows: np.ndarray) -> None:
+    """Where two or more sources vote and all agree, their class stays ahead, if only just."""
+    first, sizes = votes.starts[rows], np.diff(votes.starts)[rows]
+    lowest, highest = (extreme.reduceat(votes.labels, votes.starts[votes.voted]) for extreme in (np.minimum, np.maximum))
+    united = np.isin(rows, votes.voted[lowest == highest]) & (sizes > 1)
+    rows, labels = rows[united], votes.labels[first[united]]
+    overruled = probabilities[rows].argmax(1) != labels
+    rows, labels = rows[overruled], labels[overruled]
+    probabilities[rows, labels] = 1.01 * probabilities[rows].max(1)
+    probabilities[rows] = shares(probabilities[rows])
 
 
 def _agreement(votes: Votes, probabilities: np.ndarray) -> np.ndarray:

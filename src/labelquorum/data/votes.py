@@ -87,6 +87,13 @@ class Votes:
         """The items that have a vote."""
         return np.flatnonzero(np.diff(self.starts))
 
+    @cached_property
+    def one_sided(self) -> np.ndarray:
+        """(M,) whether all of a source's votes are for one class, as a rule's are."""
+        used = np.zeros((self.n_sources, self.n_classes), bool)
+        used[self.source, self.labels] = True
+        return used.sum(1) == 1
+
     def of_items(self, items: np.ndarray) -> "Votes":
         """The votes on `items`, which become items 0, 1, ..."""
         first, lengths = self.starts[items], self.starts[items + 1] - self.starts[items]

@@ -1,7 +1,8 @@
 """BATM (Wang et al., 2020): a topic model trained as a bidirectional Wasserstein GAN.
 
-A critic must tell (text, the encoder's topics) from (the generator's text, Dirichlet topics). As in the
-publication its weights are clipped, and it takes several steps for each of the other two's.
+A critic with clipped weights must tell (a text, the encoder's topics) from (the generator's text,
+Dirichlet topics). Three changes let it learn in seconds: the critic has no batch norm, it sees the words
+scaled up, and the generator starts at the corpus's word shares.
 """
 
 import numpy as np
@@ -11,29 +12,22 @@ from torch import Tensor, nn
 from labelquorum.sources.corpus import Corpus
 from labelquorum.training import Schedule, Step, train
 
-SCHEDULE = Schedule(min_steps=600, batch_size=128, learning_rate=0.003)
-CRITIC_STEPS, CLIP, CONCENTRATION = 2, 0.01, 0.05
+SCHEDULE = Schedule(min_steps=800, batch_size=128, learning_rate=0.001)
+CRITIC_STEPS, CLIP, CONCENTRATION, WORD_SCALE = 2, 0.01, 0.1, 5.0
 
 
-def _network(n_in: int, n_out: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(n_in, 100), nn.BatchNorm1d(100), nn.LeakyReLU(0.1), nn.Linear(100, n_out)
-    )
+def _network(n_in: int, n_out: int, norm: type[nn.Module] = nn.BatchNorm1d) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(n_in, 100), norm(100), nn.LeakyReLU(0.1), nn.Linear(100, n_out))
 
 
 def batm(corpus: Corpus) -> np.ndarray:
     n_words, n_topics = corpus.frequent_words.shape[1], corpus.n_classes
-    players = nn.ModuleList([_network(n_words, n_topics), _network(n_topics, n_words)]).to(
-        corpus.device
-    )
-    encoder, generator = players
-    critic = _network(n_words + n_topics, 1).to(corpus.device)
-    critic_optimiser = torch.optim.Adam(
-        critic.parameters(), SCHEDULE.learning_rate / 3, (0.5, 0.999), fused=True
-    )
-    prior = torch.distributions.Dirichlet(
-        torch.full([n_topics], CONCENTRATION, device=corpus.device)
-    )
+    encoder, generator = _network(n_words, n_topics), _network(n_topics, n_words)
+    players = nn.ModuleList([encoder, generator]).to(corpus.device)
+    critic = _network(n_words + n_topics, 1, nn.Identity).to(corpus.device)
+    critic_optimiser = torch.optim.Adam(critic.parameters(), SCHEDULE.learning_rate, (0.5, 0.999), fused=True)
+    prior = torch.distributions.Dirichlet(torch.full([n_topics], CONCENTRATION, device=corpus.device))
+    background = torch.from_numpy(corpus.frequent_words.sum(0) + 0.01).log().to(corpus.device)
 
     def texts(rows: np.ndarray) -> Tensor:
         return nn.functional.normalize(corpus.word_rows(rows), p=1)
@@ -43,9 +37,10 @@ def batm(corpus: Corpus) -> np.ndarray:
         return real.mean() - generated.mean()
 
     def loss(step: Step) -> dict[str, Tensor]:
-        real, topics = texts(step.rows), prior.sample(torch.Size([len(step.rows)]))
-        all_topics = torch.cat([encoder(real).softmax(1), topics])
-        pairs = torch.cat([all_topics, torch.cat([real, generator(topics).softmax(1)])], 1)
+        real, drawn = texts(step.rows), prior.sample(torch.Size([len(step.rows)]))
+        topics = torch.cat([encoder(real).softmax(1), drawn])
+        words = torch.cat([real, (generator(drawn) + background).softmax(1)])
+        pairs = torch.cat([topics, WORD_SCALE * words], 1)
         for _ in range(CRITIC_STEPS):
             critic_optimiser.zero_grad()
             distance(pairs.detach()).neg().backward()
@@ -54,5 +49,5 @@ def batm(corpus: Corpus) -> np.ndarray:
                 weight.data.clamp_(-CLIP, CLIP)
         return {"loss": distance(pairs)}
 
-    train("BATM", players, loss, len(corpus), SCHEDULE)
+    train("BATM", players, loss, len(corpus), SCHEDULE, momentum=0.5)
     return corpus.predict(lambda rows: encoder(texts(rows)))

@@ -11,18 +11,18 @@ from labelquorum.training import Schedule, Step, mlp, nt_xent, train
 
 def projected(corpus: Corpus) -> np.ndarray:
     if corpus.edges is None:
-        points, hops, temperature, dropout, steps = corpus.components, 3, 0.3, 0.1, 200
+        points, hops, temperature, dropout, steps = corpus.components, 3, 0.6, 0.3, 200
     else:  # edges are noisier than nearest neighbours, so learn less from them
         points, hops, temperature, dropout, steps = (
             corpus.smooth(corpus.components, 10),
             6,
             1.0,
-            0.3,
+            0.9,
             100,
         )
     inputs = corpus.tensor(points)
     width = max(32, corpus.n_classes)
-    network = mlp(points.shape[1], 256, width, dropout * (points.shape[1] >= 32)).to(corpus.device)
+    network = mlp(points.shape[1], 256, width, dropout).to(corpus.device)
 
     def loss(step: Step) -> dict[str, Tensor]:
         both = network(inputs[np.concatenate([step.rows, corpus.walk(step.rows, hops)])])

@@ -64,7 +64,9 @@ class Corpus:
     def lookalikes(self) -> sp.csr_array:
         """(N, N) each item joined to those with the nearest features."""
         k = min(NEIGHBOURS, max(1, len(self) // (2 * self.n_classes)))
-        return geometry.neighbour_graph(self.features, k)
+        # A node's attributes are sparse, and only their strongest components find true neighbours.
+        points = self.features if self.edges is None else geometry.unit(self.components[:, :32])
+        return geometry.neighbour_graph(points, k)
 
     @cached_property
     def graph(self) -> sp.csr_array:

@@ -58,7 +58,7 @@ def infer_labels(
             try:
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                     answer = corpus.once(source.vote, None if source.clusters else name)
-                column, is_named = _as_column(name, answer, corpus, opinions.named, unknown_votes)
+                column, is_named = _as_column(name, answer, corpus, opinions.named and not source.clusters, unknown_votes)
             except (InputError, MemoryError):
                 raise
             except Exception as error:
@@ -137,7 +137,7 @@ def _corpus(
 
 
 def _as_column(
-    name: str, answer: Any, corpus: Corpus, classes_are_named: bool, unknown_votes: str
+    name: str, answer: Any, corpus: Corpus, may_be_named: bool, unknown_votes: str
 ) -> tuple[np.ndarray, bool]:
     """A source's answer as (N, K) probabilities, and whether its columns are the classes."""
     if len(answer) != len(corpus):
@@ -148,7 +148,7 @@ def _as_column(
     column = np.nan_to_num(np.asarray(answer, dtype=np.float32), posinf=-1)
     if (column < 0).any():
         raise ValueError("probabilities must be finite and not negative")
-    if isinstance(answer, pd.DataFrame) and classes_are_named:
+    if isinstance(answer, pd.DataFrame) and may_be_named:
         places = class_indices(spelled(answer.columns.to_series()), corpus.classes)
         if (places >= 0).any():
             if unknown_votes == "error":

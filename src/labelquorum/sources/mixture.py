@@ -18,7 +18,8 @@ def mixture(corpus: Corpus) -> np.ndarray:
     else:
         points = compress(unit(corpus.smooth(corpus.components, 10)), min(corpus.n_classes + 2, 32))
         start = corpus.once(kmeans)
-    points, members = points.astype(np.float64), one_hot(start, corpus.n_classes)
+    points, start = points.astype(np.float64), start.argmax(1)
+    members = one_hot(start, corpus.n_classes)
     means = shares(members.T) @ points
     variance = (points - means[start]).var(0).mean() + 1e-9
     precision = np.eye(points.shape[1]) / variance

@@ -7,16 +7,16 @@ from torch import Tensor, nn
 from labelquorum.sources.corpus import Corpus
 from labelquorum.training import Schedule, Step, mlp, train
 
-SCHEDULE = Schedule(epochs=15, min_steps=300, batch_size=256, learning_rate=0.005)
-LATENT = 64
+SCHEDULE = Schedule(epochs=30, min_steps=300, batch_size=256, learning_rate=0.01)
 
 
 def nvdm(corpus: Corpus) -> np.ndarray:
     words, n_topics = corpus.frequent_words, corpus.n_classes
+    latent = max(8, n_topics)
     parts = nn.ModuleDict(
         {
-            "encoder": mlp(words.shape[1], 128, 2 * LATENT),
-            "to_topics": nn.Linear(LATENT, n_topics),
+            "encoder": mlp(words.shape[1], 128, 2 * latent),
+            "to_topics": nn.Linear(latent, n_topics),
             "topics": nn.Embedding(n_topics, words.shape[1]),
         }
     ).to(corpus.device)
@@ -35,5 +35,5 @@ def nvdm(corpus: Corpus) -> np.ndarray:
 
     train("NVDM-GSM", parts, loss, len(corpus), SCHEDULE)
     return corpus.predict(
-        lambda rows: parts.to_topics(parts.encoder(corpus.word_rows(rows))[:, :LATENT])
+        lambda rows: parts.to_topics(parts.encoder(corpus.word_rows(rows))[:, :latent])
     )

@@ -1,62 +1,88 @@
-"""k-means from several starts, and the choice among them."""
+"""k-means from many starts, and the choice among them."""
+
+from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse as sp
 import torch
-from scipy.special import entr
+from scipy.special import entr, softmax, xlogy
 from sklearn.cluster import KMeans
 
 from labelquorum.geometry import one_hot, sample_rows, shares
 from labelquorum.sources.corpus import Corpus
 
-RESTARTS = 16
-BACKGROUND = 0.3  # share of a cluster's word distribution that is the whole corpus's
+RESTARTS = 10
+SHARPNESS = 3.0  # log-odds of the nearest centre against the next, for the median item
+SIZE_COST = 0.6
+
+Cohesion = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def partition(corpus: Corpus, points: np.ndarray) -> np.ndarray:
-    """(N,) the best k-means clustering of `points`."""
-    return candidates(corpus, points)[0]
+    """(N, C) memberships in the best clustering of `points`, softer near a boundary."""
+    centres = shares(one_hot(candidates(corpus, points)[0], corpus.n_classes).T) @ points
+    nearness = 2 * points @ centres.T - np.square(centres).sum(1)
+    second, first = np.sort(nearness, 1)[:, -2:].T
+    return softmax(SHARPNESS * nearness / (np.median(first - second) + 1e-9), axis=1)
 
 
 def candidates(corpus: Corpus, points: np.ndarray) -> list[np.ndarray]:
     """k-means clusterings of `points`, the best first. With a hint, the one that grows from it."""
+    sample, n_classes = points[sample_rows(len(points), 20_000)], corpus.n_classes
+
+    def fit(k: int, start: np.ndarray | None = None) -> np.ndarray:
+        """From (N, k) memberships, or else from k-means++."""
+        init = "k-means++" if start is None else shares(start.T) @ points
+        seed = int(torch.randint(2**31, ()))
+        return KMeans(k, init=init, n_init=1, random_state=seed).fit(sample).predict(points)
+
     if corpus.hint is not None:
-        starts = [shares(corpus.hint.T) @ points]
-    else:
-        starts = ["k-means++"] * RESTARTS
-    sample = points[sample_rows(len(points), 20_000)]
-    fits = [
-        KMeans(
-            corpus.n_classes, init=start, n_init=1, random_state=int(torch.randint(2**31, ()))
-        ).fit(sample)
-        for start in starts
-    ]
-    found = [fit.predict(points) for fit in sorted(fits, key=lambda fit: fit.inertia_)]
-    if corpus.words is not None:
-        found.sort(key=lambda labels: -word_score(corpus.words, labels))
-    return found
+        return [fit(n_classes, corpus.hint)]
+    found = [fit(n_classes) for _ in range(RESTARTS)]
+    # Random starts give a large class two centres and a small one none. Merging more clusters does not.
+    for factor in (1.5, 2, 3):
+        k = min(int(factor * n_classes), len(sample))
+        pieces = one_hot(fit(k), k)
+        links = _links(corpus, pieces)
+        found += [fit(n_classes, pieces @ _merge(links, n_classes, by)) for by in (_surprise, _closure)]
+    return sorted(found, key=lambda labels: -_quality(corpus, points, labels))
 
 
-def word_score(words: sp.csr_array, labels: np.ndarray) -> float:
-    """How well a clustering predicts the words, less most of the cost of naming each item's cluster.
-
-    k-means' own objective prefers to halve a large class and to merge two small ones. This does not.
-    """
-    members = one_hot(labels, labels.max() + 1)
-    fit = (members * word_likelihoods(words, members)).sum(1).mean()
-    return float(fit - 0.75 * entr(members.mean(0)).sum())
+def _links(corpus: Corpus, members: np.ndarray) -> np.ndarray:
+    """(K, K) the share of the graph's edges between each two clusters."""
+    links = members.T @ (corpus.graph @ members) + 1e-9
+    return links / links.sum()
 
 
-def word_likelihoods(words: sp.csr_array, members: np.ndarray) -> np.ndarray:
-    """(N, C) naive Bayes log-likelihoods, each text left out of the counts that judge it."""
-    counts = words.T @ members
-    background = BACKGROUND * shares(counts.sum(1)) + 1e-12
-    weights = (1 - BACKGROUND) / np.maximum(counts.sum(0), 1e-6)
-    lengths, columns = np.diff(words.indptr), []
-    for count, member, weight in zip(
-        np.ascontiguousarray(counts.T), members.T, weights, strict=True
-    ):
-        others = np.maximum(count[words.indices] - words.data * np.repeat(member, lengths), 0)
-        terms = words.data * np.log(weight * others + background[words.indices])
-        columns.append(sp.csr_array((terms, words.indices, words.indptr), words.shape).sum(1))
-    return np.stack(columns, 1)
+def _surprise(inside: np.ndarray, volume: np.ndarray) -> np.ndarray:
+    return xlogy(inside, inside / volume**2)
+
+
+def _closure(inside: np.ndarray, volume: np.ndarray) -> np.ndarray:
+    return inside / volume
+
+
+def _merge(links: np.ndarray, n_classes: int, cohesion: Cohesion) -> np.ndarray:
+    """(K, C) joins clusters two at a time, each time the pair that gains most cohesion."""
+    groups, links = np.eye(len(links), dtype=np.float32), links.astype(np.float64)
+    while len(links) > n_classes:
+        inside, volume = links.diagonal(), links.sum(1)
+        apart = cohesion(inside, volume)
+        gain = cohesion(np.add.outer(inside, inside) + 2 * links, np.add.outer(volume, volume))
+        gain -= np.add.outer(apart, apart)
+        np.fill_diagonal(gain, -np.inf)
+        a, b = np.unravel_index(gain.argmax(), gain.shape)
+        groups[:, a] += groups[:, b]
+        links[a] += links[b]
+        links[:, a] += links[:, b]
+        groups, links = np.delete(groups, b, 1), np.delete(np.delete(links, b, 0), b, 1)
+    return groups
+
+
+def _quality(corpus: Corpus, points: np.ndarray, labels: np.ndarray) -> float:
+    """Tight clusters, that an item's neighbours share. Both terms favour equal sizes, so the entropy of
+    the sizes is charged against them."""
+    members = one_hot(labels, corpus.n_classes)
+    scatter = np.square(points - (shares(members.T) @ points)[labels]).mean()
+    links = _links(corpus, members)
+    information = 2 * entr(links.sum(1)).sum() - entr(links).sum()
+    return float(information - np.log(scatter + 1e-12) - SIZE_COST * entr(members.mean(0)).sum())

@@ -1,15 +1,39 @@
 """A naive Bayes mixture of words, whose beliefs spread over neighbours between rounds."""
 
 import numpy as np
-from scipy.special import softmax
+import scipy.sparse as sp
+from scipy.special import entr, softmax
 
 from labelquorum.geometry import one_hot, shares
 from labelquorum.sources.contrastive import projected
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.kmeans import smoothed
-from labelquorum.sources.partition import candidates, word_likelihoods, word_score
+from labelquorum.sources.partition import candidates
 
 SHARPNESS = 3.0  # TF-IDF rows have unit length, so they hold less evidence than the counts did
+BACKGROUND = 0.3  # share of a cluster's word distribution that is the whole corpus's
+
+
+def word_likelihoods(words: sp.csr_array, members: np.ndarray) -> np.ndarray:
+    """(N, C) naive Bayes log-likelihoods, each text left out of the counts that judge it."""
+    counts = words.T @ members
+    background = BACKGROUND * shares(counts.sum(1)) + 1e-12
+    weights = (1 - BACKGROUND) / np.maximum(counts.sum(0), 1e-6)
+    lengths, columns = np.diff(words.indptr), []
+    for count, member, weight in zip(
+        np.ascontiguousarray(counts.T), members.T, weights, strict=True
+    ):
+        others = np.maximum(count[words.indices] - words.data * np.repeat(member, lengths), 0)
+        terms = words.data * np.log(weight * others + background[words.indices])
+        columns.append(sp.csr_array((terms, words.indices, words.indptr), words.shape).sum(1))
+    return np.stack(columns, 1)
+
+
+def word_score(words: sp.csr_array, labels: np.ndarray) -> float:
+    """How well a clustering predicts the words, less half the cost of naming each item's cluster."""
+    members = one_hot(labels, labels.max() + 1)
+    fit = (members * word_likelihoods(words, members)).sum(1).mean()
+    return float(fit - entr(members.mean(0)).sum() / 2)
 
 
 def refine(corpus: Corpus, members: np.ndarray, rounds: int) -> np.ndarray:

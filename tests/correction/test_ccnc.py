@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+import torch
+from planted import blobs, flipped, votes_of
+from torch.func import functional_call
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+from labelquorum.correction.batch import Batch
+from labelquorum.correction.ccnc import Ccnc, CcncSettings, balanced, train_classifier
+from labelquorum.correction.gamma import meta_loss
+from labelquorum.errors import InputError
+from labelquorum.ops import draws, gumbel_peer_loss, reference
+from labelquorum.training import Step, seeded
+
+
+def noisy_sources(truth, *rates):
+    labels = {f"s{k}": flipped(truth, rate, seed=k) for k, rate in enumerate(rates)}
+    return votes_of(truth.max() + 1, **labels)
+
+
+@pytest.mark.parametrize("weighting", ["squared", "inverse"])
+@pytest.mark.parametrize("seed", range(3))
+def test_gamma_is_one_less_twice_the_noise(seed, weighting):
+    """Silva et al., Table 3."""
+    features, truth = blobs([1000, 1000], seed=seed)
+    votes, settings = noisy_sources(truth, 0.1, 0.2, 0.3), CcncSettings(weighting=weighting)
+    classifier, gamma, _ = train_classifier(features, votes, settings, seed=seed)
+    assert gamma == pytest.approx([0.8, 0.6, 0.4], abs=0.05)
+    assert (classifier.probabilities(features).argmax(1) == truth).mean() > 0.99
+
+
+def test_a_source_no_better_than_chance_gets_no_weight():
+    features, truth = blobs([600, 600])
+    _, gamma, _ = train_classifier(features, noisy_sources(truth, 0.05, 0.1, 0.5, 0.7), CcncSettings())
+    assert gamma[2:].max() < 0.15
+    assert gamma[:2].min() > 0.7
+
+
+@pytest.mark.parametrize(("n_classes", "rate"), [(2, 0.1), (2, 0.3), (5, 0.4)])
+def test_peer_loss_scales_by_gamma(n_classes, rate):
+    """Equation 4, for a classifier that is far from perfect and classes that are unequal."""
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2 * n_classes - 1, size=200_000) % n_classes
+    logits = torch.from_numpy(rng.normal(size=(len(truth), n_classes)) + 2 * np.eye(n_classes)[truth])
+    labels = torch.from_numpy(np.stack([truth, flipped(truth, rate, seed=1)], 1))
+    clean, noisy = gumbel_peer_loss(logits.float(), F.one_hot(labels).float().log())
+    assert (noisy / clean).item() == pytest.approx(1 - rate * n_classes / (n_classes - 1), abs=0.01)
+
+
+def test_meta_loss_is_least_at_the_closed_form():
+    losses = torch.tensor([-1.6, -0.4, -2.0])
+    best = losses[:-1] / losses[-1]
+    for factor in ([0.8, 0.8], [1.2, 1.2], [1.0, 1.1], [0.9, 1.0]):
+        assert meta_loss(losses, best) < meta_loss(losses, best * torch.tensor(factor))
+
+
+@pytest.mark.parametrize("abstain", [0.0, 0.4])
+def test_meta_gradient_equals_the_reference(abstain):
+    """Equation 9 through the kernel, against autograd's second derivative of the reference."""
+    features, truth = blobs([20, 20, 24], gap=3)
+    votes = noisy_sources(truth, 0.1, 0.3, 0.4)
+    votes = votes.where(np.random.default_rng(0).random(len(votes.item)) >= abstain)
+    settings = CcncSettings(learning_rate=0.5, weighting="inverse", hidden=8)
+    with seeded(0):
+        run = Ccnc(torch.from_numpy(features), votes, np.full(64, -1), settings)
+    run.network.eval()
+    step, losses = Step(np.arange(64), 0, 0.9, seed=3), torch.tensor([-0.8, -0.5, -0.3, -1.0])
+    batch, meta = Batch.take(run.features, votes, step.rows), list(run.meta.parameters())
+    actual = torch.autograd.grad(run.meta_objective(batch, step, losses), meta)
+
+    dense = torch.full((64, 3, 3), -torch.inf).index_put(tuple(batch.pairs.T), batch.log_votes)
+
+    def peer(logits, source_logits, **options):
+        drawn = draws(step.seed, source_logits.shape)
+        return reference.gumbel_peer_loss(logits, source_logits, *drawn, floor=settings.floor, **options)
+
+    def reference_gradient(through_the_step):
+        gamma, logits = run.meta(run.meta.pooled(losses, batch)), run.network(batch.features)
+        weights = run.weights(gamma if through_the_step else gamma.detach(), batch)
+        loss = weights @ peer(logits, dense, tau=settings.tau, alpha=settings.alpha)
+        loss = loss + settings.self_weight * F.cross_entropy(logits, logits.argmax(1))
+        before = dict(run.network.named_parameters())
+        gradients = torch.autograd.grad(loss, list(before.values()), create_graph=True)
+        after = {name: before[name] - 0.5 * g for name, g in zip(before, gradients, strict=True)}
+        ahead = functional_call(run.network, after, batch.features)
+        own = F.one_hot(ahead.argmax(1), 3).float().log()[:, None]
+        seen = torch.cat([peer(ahead, dense, hard=True), peer(ahead, own, hard=True)])
+        return torch.autograd.grad(meta_loss(run.meta.pooled(seen, batch), gamma), meta)
+
+    expected = reference_gradient(through_the_step=True)
+    assert_close(actual, expected, rtol=1e-3, atol=1e-7)
+    with pytest.raises(AssertionError):  # so the look-ahead is no negligible part of it
+        assert_close(actual, reference_gradient(through_the_step=False), rtol=1e-3, atol=1e-7)
+
+
+def test_rules_that_fire_often_weigh_less_per_vote():
+    everyone = np.arange(1000)
+    often, seldom = np.where(everyone < 900, 0, -1), np.where(everyone >= 900, 1, -1)
+    weights = balanced(votes_of(2, a=often, b=seldom, c=everyone % 2), power=0.5)
+    assert weights[1] / weights[0] == pytest.approx(3)
+    assert weights[2] == 1
+    assert weights[:2] @ [900, 100] == pytest.approx(1000)
+
+
+def test_gold_trains_a_class_that_no_source_votes_for():
+    features, truth = blobs([200, 200, 200])
+    votes = votes_of(3, a=np.where(truth == 2, -1, truth))
+    gold = np.where(np.arange(600) < 30, truth, -1)
+    classifier, _, _ = train_classifier(features, votes, CcncSettings(), gold)
+    assert (classifier.probabilities(features).argmax(1) == truth).mean() > 0.97
+
+
+def test_training_leaves_the_callers_random_state_alone():
+    features, truth = blobs([20, 20])
+    state = torch.get_rng_state()
+    train_classifier(features, noisy_sources(truth, 0.1), CcncSettings(min_steps=5))
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_divergence_is_an_error():
+    features, truth = blobs([20, 20])
+    with pytest.raises(InputError, match="CCNC diverged"):
+        train_classifier(features, noisy_sources(truth, 0.1), CcncSettings(learning_rate=1e30))

@@ -1,0 +1,77 @@
+"""Whole fits, through the estimator, with sources that misbehave."""
+
+import numpy as np
+import planted
+import pytest
+
+from labelquorum import QuorumClassifier
+from labelquorum.errors import InputError
+
+X, TRUTH = planted.blobs([300, 300, 300], gap=3.5)
+
+
+@pytest.fixture(autouse=True)
+def own_sources(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(
+        "import numpy as np\n"
+        "def crash(corpus): raise KeyError('oops')\n"
+        "def single(corpus): return np.zeros(len(corpus), int)\n"
+        "def short(corpus): return [0, 1]\n"
+        "def guess(corpus): return np.random.default_rng(1).integers(3, size=len(corpus))\n"
+        "def sign(corpus): return ['up' if x > 0.3 else 'down' if x < -0.3 else None for x in corpus.features[:, 0]]\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+def test_failed_and_single_cluster_sources_are_dropped_and_named(caplog):
+    good = ["kmeans", "mixture", "spectral"]
+    plain = QuorumClassifier(3, sources=good).fit(X)
+    mixed = QuorumClassifier(3, sources=["mine:single", *good[::-1], "mine:crash", "mine.short"]).fit(X)
+    assert np.array_equal(mixed.label_distributions_, plain.label_distributions_)
+    reasons = mixed.sources_.set_index("source").dropped
+    assert reasons["mine:crash"] == "failed with KeyError: 'oops'"
+    assert reasons["mine:single"] == "found a single cluster"
+    assert "2 answers for 900 items" in reasons["mine.short"]
+    assert "mine:crash is dropped" in caplog.text
+
+
+def test_a_random_source_costs_nothing():
+    plain, mixed = (QuorumClassifier(3, sources=["default", *more]).fit(X) for more in ([], ["mine:guess"]))
+    assert planted.matched_accuracy(mixed.labels_, TRUTH) > planted.matched_accuracy(plain.labels_, TRUTH) - 0.01
+    assert mixed.sources_.set_index("source").estimated_accuracy["mine:guess"] < 0.45
+
+
+def test_with_no_source_left_the_error_says_why():
+    with pytest.raises(InputError, match=r"no source votes.*oops"):
+        QuorumClassifier(3, sources="mine:crash").fit(X)
+
+
+def test_a_function_may_vote_in_class_names():
+    model = QuorumClassifier(["down", "up"], sources="mine:sign").fit(X)
+    assert (model.labels_[X[:, 0] > X[:, 0].mean() + 1.5] == "up").all()
+    assert 0.5 < model.sources_.coverage[0] < 1
+
+
+def test_names_that_nothing_ties_are_an_error():
+    with pytest.raises(InputError, match="nothing ties"):
+        QuorumClassifier(["a", "b", "c"]).fit(X)
+
+
+@pytest.mark.parametrize("classes_with_gold", [2, 3])
+def test_a_few_gold_labels_name_the_clusters(classes_with_gold):
+    names, gold = np.array(["z", "y", "x"]), np.full(len(X), None)
+    for label in range(classes_with_gold):
+        gold[np.flatnonzero(TRUTH == label)[:3]] = names[label]
+    model = QuorumClassifier(["x", "y", "z"]).fit(X, gold=gold)
+    assert (model.labels_ == names[TRUTH]).mean() > 0.93
+
+
+def test_inferred_sources_take_the_names_of_the_votes():
+    votes = np.where(np.arange(len(X)) < 60, planted.flipped(TRUTH, 0.3, 0), -1)
+    model = QuorumClassifier(sources="kmeans+mixture").fit(X, votes)
+    assert (model.labels_ == TRUTH).mean() > 0.93
+
+
+def test_classes_of_ten_to_one():
+    features, truth = planted.blobs([1000, 1000, 300, 100, 100], width=32, gap=5)
+    assert planted.matched_accuracy(QuorumClassifier(5).fit(features).labels_, truth) > 0.95
