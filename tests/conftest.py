@@ -18,13 +18,27 @@ def tiny_bert(tmp_path_factory):
 
     def build(labels=None):
         folder = tmp_path_factory.mktemp("bert")
-        words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *" ".join(planted.TOPICS.values()).split()]
+        words = [
+            "[PAD]",
+            "[UNK]",
+            "[CLS]",
+            "[SEP]",
+            "[MASK]",
+            *" ".join(planted.TOPICS.values()).split(),
+        ]
         BertTokenizer(vocab={word: k for k, word in enumerate(words)}).save_pretrained(folder)
         config = BertConfig(
-            vocab_size=len(words), hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32
+            vocab_size=len(words),
+            hidden_size=32,
+            num_hidden_layers=1,
+            num_attention_heads=2,
+            intermediate_size=32,
         )
         if labels:
-            config.id2label, config.label2id = dict(enumerate(labels)), {n: k for k, n in enumerate(labels)}
+            config.id2label, config.label2id = (
+                dict(enumerate(labels)),
+                {n: k for k, n in enumerate(labels)},
+            )
         torch.manual_seed(0)
         (BertForSequenceClassification if labels else BertModel)(config).save_pretrained(folder)
         return str(folder)
@@ -39,7 +53,12 @@ def tiny_vit(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("vit")
     torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    sizes = {
+        "hidden_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "intermediate_size": 32,
+    }
     ViTModel(ViTConfig(image_size=16, patch_size=8, **sizes)).save_pretrained(folder)
     ViTImageProcessorPil(size={"height": 16, "width": 16}).save_pretrained(folder)
     return str(folder)

@@ -42,7 +42,7 @@ def graph(per_class=100, seed=0):
 
 def flipped(labels, rate, seed, n_classes=None):
     """Symmetric noise: exactly a share `rate` of the labels moves to another class."""
-    rng, n_classes = np.random.default_rng(seed), n_classes or labels.max() + 1
+    rng, n_classes = np.random.default_rng([seed, 1]), n_classes or labels.max() + 1
     wrong = rng.permutation(len(labels)) < rate * len(labels)
     return np.where(wrong, (labels + rng.integers(1, n_classes, len(labels))) % n_classes, labels)
 

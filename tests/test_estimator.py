@@ -19,16 +19,26 @@ CONTRADICTED = {
 }
 
 
-@parametrize_with_checks([QuorumClassifier(**QUICK)], expected_failed_checks=lambda _: CONTRADICTED, xfail_strict=True)
+@parametrize_with_checks(
+    [QuorumClassifier(**QUICK)], expected_failed_checks=lambda _: CONTRADICTED, xfail_strict=True
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
 
 def test_snorkel_cleanlab_and_crowd_kit_forms_agree():
     cleanlab = pd.DataFrame(VOTES).mask(VOTES < 0)
-    crowd_kit = cleanlab.rename_axis("task").reset_index().melt("task", var_name="worker", value_name="label").dropna()
+    crowd_kit = (
+        cleanlab.rename_axis("task")
+        .reset_index()
+        .melt("task", var_name="worker", value_name="label")
+        .dropna()
+    )
     shuffled = crowd_kit.sample(frac=1, random_state=0)
-    first, *others = (QuorumClassifier(**QUICK).fit(X, y) for y in (VOTES, cleanlab, cleanlab[[2, 0, 1]], shuffled))
+    first, *others = (
+        QuorumClassifier(**QUICK).fit(X, y)
+        for y in (VOTES, cleanlab, cleanlab[[2, 0, 1]], shuffled)
+    )
     assert first.classes_.tolist() == [0, 1, 2]
     assert first.classes_.dtype.kind == "i"
     for other in others:
@@ -39,12 +49,17 @@ def test_in_a_pipeline_it_beats_its_sources_and_knows_their_accuracy():
     pipeline = make_pipeline(StandardScaler(), QuorumClassifier()).fit(X, VOTES)
     assert pipeline.score(X, TRUTH) > 0.93
     assert (pipeline[-1].labels_ == TRUTH).mean() > 0.92
-    assert pipeline[-1].sources_.estimated_accuracy.tolist() == pytest.approx([0.8, 0.7, 0.6], abs=0.07)
+    assert pipeline[-1].sources_.estimated_accuracy.tolist() == pytest.approx(
+        [0.8, 0.7, 0.6], abs=0.07
+    )
 
 
 def test_the_order_of_rows_does_not_change_the_quality():
     order = np.argsort(TRUTH, kind="stable")
-    scores = [QuorumClassifier().fit(X[rows], VOTES[rows]).score(X, TRUTH) for rows in (order, slice(None))]
+    scores = [
+        QuorumClassifier().fit(X[rows], VOTES[rows]).score(X, TRUTH)
+        for rows in (order, slice(None))
+    ]
     assert scores[0] == pytest.approx(scores[1], abs=0.02)
 
 
@@ -58,7 +73,10 @@ def test_one_source_two_sources_or_a_silent_one(columns):
 def test_rules_that_each_vote_for_one_class():
     """One fires on most items of any class, the others seldom but well."""
     rng = np.random.default_rng(0)
-    fires = [rng.random(600) < np.where(TRUTH == k, *rates) for k, rates in enumerate([(0.95, 0.4), (0.3, 0.01), (0.3, 0.01)])]
+    fires = [
+        rng.random(600) < np.where(k == TRUTH, *rates)
+        for k, rates in enumerate([(0.95, 0.4), (0.3, 0.01), (0.3, 0.01)])
+    ]
     model = QuorumClassifier().fit(X, np.where(np.transpose(fires), np.arange(3), -1))
     assert model.score(X, TRUTH) > 0.88
 

@@ -8,6 +8,8 @@ tracking:
     disable_autologging: false  # nothing turns it on, and turning it off imports every integration
   experiment:
     name: labelquorum
+  run:
+    nested: false  # true opens the run again at each node, and closes it only once
   params:
     dict_params:
       flatten: true

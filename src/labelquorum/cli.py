@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,18 @@ def _flags(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def hush() -> None:
+    """Hide the notes that Kedro, its plugins and MLflow address to each other.
+
+    The `kedro` command calls this as an entry point, before it loads the plugins.
+    """
+    warnings.filterwarnings("ignore", "register_new_resolver|.*Add type hints to the `predict`")
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+
+
 def _use_project(conf_source: str) -> None:
     """Kedro reads these when it is first imported."""
+    hush()
     os.environ["LABELQUORUM_CONF"] = conf_source
     os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(PACKAGED_CONF / "logging.yml"))
 

@@ -55,13 +55,20 @@ def nearest(queries: np.ndarray, candidates: np.ndarray, k: int) -> np.ndarray:
     return torch.cat([torch.addmm(offsets, b, pool.T).topk(k).indices for b in blocks]).numpy()
 
 
-def neighbour_graph(rows: np.ndarray, k: int) -> sp.csr_array:
-    """(N, N) symmetric: each row joined to its k nearest."""
-    n, pool = len(rows), sample_rows(len(rows), MAX_CANDIDATES)
-    found = pool[nearest(rows, rows[pool], min(k + 1, len(pool)))]
-    starts = np.repeat(np.arange(n), found.shape[1])
-    weights = (starts != found.ravel()).astype(np.float32)
-    graph = sp.csr_array((weights, (starts, found.ravel())), shape=(n, n))
+def neighbours(rows: np.ndarray, k: int) -> np.ndarray:
+    """(N, k) each row's nearest other rows, nearest first."""
+    pool = sample_rows(len(rows), MAX_CANDIDATES)
+    found = pool[nearest(rows, rows[pool], k + 1)]
+    itself_last = np.argsort(found == np.arange(len(rows))[:, None], axis=1, kind="stable")
+    return np.take_along_axis(found, itself_last[:, :k], 1)
+
+
+def as_graph(found: np.ndarray) -> sp.csr_array:
+    """(N, N) symmetric, from each row's (N, k) neighbours."""
+    n, k = found.shape
+    graph = sp.csr_array(
+        (np.ones(n * k, np.float32), (np.repeat(np.arange(n), k), found.ravel())), (n, n)
+    )
     return (graph + graph.T) / 2
 
 

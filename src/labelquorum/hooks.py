@@ -74,7 +74,9 @@ class RunHooks:
     def after_pipeline_run(self, pipeline: Pipeline, catalog: Any) -> None:
         self._lap()
         progress.reporter = None
-        seconds = {stage: round(spent, 3) for stage, spent in self.seconds.items()}
+        seconds = {
+            stage: round(spent, 3) for stage in pipelines if (spent := self.seconds.get(stage))
+        }
         if "report" not in pipeline.all_outputs() or "labelled_original" not in self.versions:
             self.runs.finish(self.run, self.versions, [], None)
             tracking.log_metrics({"seconds": seconds})

@@ -48,6 +48,7 @@ class Configuration(OmegaConfigLoader):
 class Session(KedroSession):
     def load_context(self) -> KedroContext:
         self._get_config_loader()["parameters"]  # a typo need not wait for MLflow
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # its own 7 take 4 minutes
         cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
         # Two first runs at once would both create the store's tables.
         with FileLock(cache_folder() / "mlflow.lock"):

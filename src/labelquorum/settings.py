@@ -1,8 +1,6 @@
 """Kedro's project settings."""
 
-import logging
 import os
-import warnings
 
 from labelquorum.hooks import RunHooks
 from labelquorum.session import Configuration, Session
@@ -17,7 +15,3 @@ CONFIG_LOADER_ARGS = {
 SESSION_CLASS = Session
 HOOKS = (RunHooks(),)
 DISABLE_HOOKS_FOR_PLUGINS = ("kedro-telemetry",)
-
-# Notes that Kedro, its plugins and MLflow address to each other.
-warnings.filterwarnings("ignore", "register_new_resolver")
-logging.getLogger("mlflow").setLevel(logging.WARNING)

@@ -108,7 +108,11 @@ def train(
     Returns the curve of everything that `loss` reports, with the columns name, step and value.
     """
     optimiser = torch.optim.AdamW(
-        module.parameters(), schedule.learning_rate, (momentum, 0.999), weight_decay=schedule.weight_decay, fused=True
+        module.parameters(),
+        schedule.learning_rate,
+        (momentum, 0.999),
+        weight_decay=schedule.weight_decay,
+        fused=True,
     )
     steps, first_seed = schedule.steps(n_items), int(torch.randint(2**62, ()))
     batches, window, curves = _batches(n_items, schedule.batch_size), [], []

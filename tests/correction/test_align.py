@@ -8,7 +8,9 @@ from labelquorum.geometry import one_hot
 
 
 def scrambled(labels, seed):
-    return one_hot(np.random.default_rng(seed).permutation(labels.max() + 1)[labels], labels.max() + 1)
+    return one_hot(
+        np.random.default_rng(seed).permutation(labels.max() + 1)[labels], labels.max() + 1
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -18,9 +20,12 @@ def test_sources_get_one_meaning_whatever_their_ids_and_order(seed):
     truth = rng.choice(n_classes, 2000, p=rng.dirichlet(np.full(n_classes, 10)))
     noisy = {f"s{m}": flipped(truth, rng.uniform(0.05, 0.3), seed + m) for m in range(4)}
     aligned = align({name: scrambled(labels, seed) for name, labels in noisy.items()}, n_classes)
-    again = align({name: scrambled(noisy[name], ord(name[1])) for name in reversed(noisy)}, n_classes)
+    again = align(
+        {name: scrambled(noisy[name], ord(name[1])) for name in reversed(noisy)}, n_classes
+    )
     assert matched_accuracy(
-        np.concatenate([aligned[name].argmax(1) for name in noisy]), np.concatenate([*noisy.values()])
+        np.concatenate([aligned[name].argmax(1) for name in noisy]),
+        np.concatenate([*noisy.values()]),
     ) == pytest.approx(1)
     assert all(np.array_equal(aligned[name], again[name]) for name in noisy)
 
@@ -43,7 +48,10 @@ def test_an_anchor_names_the_clusters():
 @pytest.fixture
 def honest():
     truth = np.random.default_rng(0).integers(4, size=3000)
-    return {name: flipped(truth, rate, ord(name)) for name, rate in {"a": 0.1, "b": 0.2, "c": 0.4}.items()}
+    return {
+        name: flipped(truth, rate, ord(name))
+        for name, rate in {"a": 0.1, "b": 0.2, "c": 0.4}.items()
+    }
 
 
 def test_independent_sources_are_no_copies(honest):

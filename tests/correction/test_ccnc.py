@@ -32,7 +32,9 @@ def test_gamma_is_one_less_twice_the_noise(seed, weighting):
 
 def test_a_source_no_better_than_chance_gets_no_weight():
     features, truth = blobs([600, 600])
-    _, gamma, _ = train_classifier(features, noisy_sources(truth, 0.05, 0.1, 0.5, 0.7), CcncSettings())
+    _, gamma, _ = train_classifier(
+        features, noisy_sources(truth, 0.05, 0.1, 0.5, 0.7), CcncSettings()
+    )
     assert gamma[2:].max() < 0.15
     assert gamma[:2].min() > 0.7
 
@@ -42,7 +44,9 @@ def test_peer_loss_scales_by_gamma(n_classes, rate):
     """Equation 4, for a classifier that is far from perfect and classes that are unequal."""
     rng = np.random.default_rng(0)
     truth = rng.integers(2 * n_classes - 1, size=200_000) % n_classes
-    logits = torch.from_numpy(rng.normal(size=(len(truth), n_classes)) + 2 * np.eye(n_classes)[truth])
+    logits = torch.from_numpy(
+        rng.normal(size=(len(truth), n_classes)) + 2 * np.eye(n_classes)[truth]
+    )
     labels = torch.from_numpy(np.stack([truth, flipped(truth, rate, seed=1)], 1))
     clean, noisy = gumbel_peer_loss(logits.float(), F.one_hot(labels).float().log())
     assert (noisy / clean).item() == pytest.approx(1 - rate * n_classes / (n_classes - 1), abs=0.01)
@@ -73,7 +77,9 @@ def test_meta_gradient_equals_the_reference(abstain):
 
     def peer(logits, source_logits, **options):
         drawn = draws(step.seed, source_logits.shape)
-        return reference.gumbel_peer_loss(logits, source_logits, *drawn, floor=settings.floor, **options)
+        return reference.gumbel_peer_loss(
+            logits, source_logits, *drawn, floor=settings.floor, **options
+        )
 
     def reference_gradient(through_the_step):
         gamma, logits = run.meta(run.meta.pooled(losses, batch)), run.network(batch.features)

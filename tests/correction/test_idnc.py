@@ -46,7 +46,9 @@ def test_a_collapse_is_noticed_and_the_votes_pass_unchanged(caplog):
 def test_abstentions_stay_and_one_sided_sources_pass_unchanged():
     features, truth = blobs([150, 150])
     half = np.where(np.arange(300) % 2, flipped(truth, 0.2, 0), -1)
-    votes = votes_of(2, crowd=half, rule=np.where(features[:, 0] > 0, 1, -1), silent=np.full(300, -1))
+    votes = votes_of(
+        2, crowd=half, rule=np.where(features[:, 0] > 0, 1, -1), silent=np.full(300, -1)
+    )
     corrected, _ = correct_instance_noise(features, votes, IdncSettings())
     assert np.array_equal(corrected.item, votes.item)
     changed = (corrected.probabilities != votes.probabilities).any(1)

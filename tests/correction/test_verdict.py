@@ -16,7 +16,9 @@ def test_accuracy_is_estimated_and_the_better_source_wins():
     predicted = 0.2 + 0.4 * one_hot(flipped(TRUTH, 0.4, 1), 3)
     verdict = reach_verdict(predicted, Quorum(votes, [], {}), NO_GOLD)
     assert verdict.accuracy == pytest.approx([1 - rate for rate in rates.values()], abs=0.04)
-    assert (verdict.probabilities.argmax(1) == TRUTH).mean() > (votes.majority() == TRUTH).mean() + 0.05
+    assert (verdict.probabilities.argmax(1) == TRUTH).mean() > (
+        votes.majority() == TRUTH
+    ).mean() + 0.05
 
 
 @pytest.mark.parametrize("inferred", [[], ["a", "b"]])

@@ -12,7 +12,9 @@ def read(tmp_path):
 
     def read(files, **options):
         for name, content in files.items():
-            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+            (tmp_path / name).write_bytes(
+                content if isinstance(content, bytes) else content.encode()
+            )
         folder = Folder(InputOptions(data=str(tmp_path), **options))
         items = read_items(folder)
         return folder.ids.tolist(), items, read_opinions(folder, items)

@@ -72,7 +72,9 @@ def test_graph_with_sparse_attributes_and_ids_across_formats(read):
 
 def test_holdout_follows_the_seed_and_a_split_column_wins(read):
     numbers = {"items.csv": "a\n" + "\n".join(map(str, range(100)))}
-    first, again, other = (read(numbers, classes=2, holdout=0.25, seed=s)[1].held_out for s in (0, 0, 1))
+    first, again, other = (
+        read(numbers, classes=2, holdout=0.25, seed=s)[1].held_out for s in (0, 0, 1)
+    )
     assert first.sum() == 25
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
@@ -100,8 +102,14 @@ def test_holdout_follows_the_seed_and_a_split_column_wins(read):
         ({"items.csv": "a,split\n1,train\n2,tset\n"}, "'tset'"),
         ({"items.csv": "a\n1\n"}, "more classes"),
         ({"items.csv": "id\n1\n2\n"}, "no text, image or numeric"),
-        ({"items.csv": "a\n1\n2\n", "edges.csv": "source,target\n0,9\n"}, r"no item's id \(1: '9'\)"),
-        ({"items.csv": "id\n1\n2\n", "features.npy": saved(lambda f: np.save(f, np.eye(3)))}, "3 rows"),
+        (
+            {"items.csv": "a\n1\n2\n", "edges.csv": "source,target\n0,9\n"},
+            r"no item's id \(1: '9'\)",
+        ),
+        (
+            {"items.csv": "id\n1\n2\n", "features.npy": saved(lambda f: np.save(f, np.eye(3)))},
+            "3 rows",
+        ),
         ({"items.csv": "id\n1\n2\n", "features.npy": "junk"}, "not one array"),
         ({"items.csv": "image\nmissing.png\nalso.png\n"}, "missing.png"),
         ({"a.png": "junk", "b.png": "junk"}, r"damaged.*'a.png'"),
@@ -136,7 +144,9 @@ def transparent(file):
         lambda file: picture().convert("L").save(file, "PNG"),
         lambda file: picture().convert("CMYK").save(file, "JPEG", quality=98),
         lambda file: picture().convert("P", palette=1).save(file, "GIF"),
-        lambda file: PIL.Image.fromarray(np.array(picture())[..., 0] * np.uint16(257)).save(file, "PNG"),
+        lambda file: PIL.Image.fromarray(np.array(picture())[..., 0] * np.uint16(257)).save(
+            file, "PNG"
+        ),
         rotated,
         transparent,
     ],

@@ -40,7 +40,9 @@ def test_votes_and_gold_as_columns_of_the_items(read):
 def test_probabilities(read):
     votes = "id,source,label,probability\na,m,x,0.7\na,m,y,0.3\nb,m,z,0.8\nc,m,y,\n"
     expected = [[0.7, 0.3, 0], [0.1, 0.1, 0.8], [0, 1, 0]]
-    assert read(ITEMS | {"votes.csv": votes})[2].votes.probabilities == pytest.approx(np.array(expected), abs=1e-6)
+    assert read(ITEMS | {"votes.csv": votes})[2].votes.probabilities == pytest.approx(
+        np.array(expected), abs=1e-6
+    )
 
 
 def test_minus_one_as_a_class_and_other_abstentions(read):
@@ -76,7 +78,12 @@ def test_rules_vote_beside_the_votes(read):
 
 @pytest.mark.parametrize(
     ("keyword", "text", "matches"),
-    [("c++", "I like C++.", True), ("a.b", "axb", False), ("win big", "WIN\n big", True), ("免费", "领取免费礼品", True)],
+    [
+        ("c++", "I like C++.", True),
+        ("a.b", "axb", False),
+        ("win big", "WIN\n big", True),
+        ("免费", "领取免费礼品", True),
+    ],
 )
 def test_keywords_are_plain_text(keyword, text, matches):
     assert len(Rule("rule", "label", [keyword]).matches([text])) == matches
@@ -93,7 +100,11 @@ def test_keywords_are_plain_text(keyword, text, matches):
         ({"votes.csv": "x\np\nq\n"}, {}, "needs an id column"),
         ({"votes.csv": "id,source,label\na,x,p\na,x,q\n"}, {}, "different votes.*x on id a"),
         ({"votes.csv": "id,source,label,probability\na,x,p,70\nb,x,q,1\n"}, {}, "from 0 to 1"),
-        ({"votes.csv": "id,x\na,p\nb,Other\n"}, {"classes": "p+q"}, "'Other'.*unknown_votes=abstain"),
+        (
+            {"votes.csv": "id,x\na,p\nb,Other\n"},
+            {"classes": "p+q"},
+            "'Other'.*unknown_votes=abstain",
+        ),
         ({"votes.csv": "id,x\na,p\nb,q\nc,r\n"}, {"classes": 2}, "hold 3 labels"),
         ({"gold.csv": "id,label\na,p\na,q\n"}, {}, "two different labels"),
         ({"gold.csv": "id,label\na,r\n"}, {"classes": "p+q"}, "gold: labels are not among"),

@@ -16,7 +16,9 @@ from labelquorum.training import Schedule, seeded
 
 
 def clusters_like(features, truth):
-    return planted.matched_accuracy(KMeans(3, n_init=5, random_state=0).fit_predict(features), truth)
+    return planted.matched_accuracy(
+        KMeans(3, n_init=5, random_state=0).fit_predict(features), truth
+    )
 
 
 def items_of(n, **parts):
@@ -26,7 +28,9 @@ def items_of(n, **parts):
 def test_constant_columns_and_wild_scales():
     vectors, truth = planted.blobs([100] * 3, width=6)
     noise = 1e6 * np.random.default_rng(0).normal(size=(300, 1))
-    vectors = np.hstack([vectors * np.logspace(-6, 3, 6), noise, np.full((300, 1), 7)]).astype(np.float32)
+    vectors = np.hstack([vectors * np.logspace(-6, 3, 6), noise, np.full((300, 1), 7)]).astype(
+        np.float32
+    )
     assert clusters_like(embed(items_of(300, vectors=vectors))[1].features, truth) > 0.97
 
 
@@ -40,8 +44,12 @@ def test_sparse_and_dense_files_give_the_same_features(density):
 def test_nothing_is_fitted_on_held_out_items():
     (texts, _), (vectors, _) = planted.texts(), planted.blobs([100] * 3)
     items = items_of(300, texts=texts, vectors=vectors)
-    other_texts = ["other words" if held else text for text, held in zip(texts, items.held_out, strict=True)]
-    changed = items_of(300, texts=other_texts, vectors=vectors + 9 * items.held_out[:, None].astype(np.float32))
+    other_texts = [
+        "other words" if held else text for text, held in zip(texts, items.held_out, strict=True)
+    ]
+    changed = items_of(
+        300, texts=other_texts, vectors=vectors + 9 * items.held_out[:, None].astype(np.float32)
+    )
     first, second = (embed(some)[1].features[~items.held_out] for some in (items, changed))
     assert np.array_equal(first, second)
 
@@ -61,7 +69,9 @@ def test_a_stored_featurizer_gives_the_same_features(kind, tiny_bert, tiny_vit, 
     items = items_of(len(truth), **parts)
     featurizer, embedding = embed(items, encoder, distort=True)
     save_record(featurizer, tmp_path / "stored")
-    assert load_record(Featurizer, tmp_path / "stored")(items) == pytest.approx(embedding.features, abs=1e-5)
+    assert load_record(Featurizer, tmp_path / "stored")(items) == pytest.approx(
+        embedding.features, abs=1e-5
+    )
     assert clusters_like(embedding.features, truth) > 0.85
     assert (embedding.distorted is not None) == (kind == "images")
 
@@ -71,7 +81,9 @@ def test_simclr_learns_to_see_through_distortions():
     scores = []
     for steps in (1, 30):
         with seeded(0):
-            weights = simclr.fit(images, "cpu", Schedule(min_steps=steps, batch_size=30, learning_rate=0.001))
+            weights = simclr.fit(
+                images, "cpu", Schedule(min_steps=steps, batch_size=30, learning_rate=0.001)
+            )
             features = simclr.encode(weights, images, "cpu", distort=True)
         scores.append(clusters_like(unit(features - features.mean(0)), truth))
     assert scores[1] > max(0.9, scores[0])

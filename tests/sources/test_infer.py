@@ -26,7 +26,9 @@ def own_sources(tmp_path, monkeypatch):
 def test_failed_and_single_cluster_sources_are_dropped_and_named(caplog):
     good = ["kmeans", "mixture", "spectral"]
     plain = QuorumClassifier(3, sources=good).fit(X)
-    mixed = QuorumClassifier(3, sources=["mine:single", *good[::-1], "mine:crash", "mine.short"]).fit(X)
+    mixed = QuorumClassifier(
+        3, sources=["mine:single", *good[::-1], "mine:crash", "mine.short"]
+    ).fit(X)
     assert np.array_equal(mixed.label_distributions_, plain.label_distributions_)
     reasons = mixed.sources_.set_index("source").dropped
     assert reasons["mine:crash"] == "failed with KeyError: 'oops'"
@@ -36,8 +38,13 @@ def test_failed_and_single_cluster_sources_are_dropped_and_named(caplog):
 
 
 def test_a_random_source_costs_nothing():
-    plain, mixed = (QuorumClassifier(3, sources=["default", *more]).fit(X) for more in ([], ["mine:guess"]))
-    assert planted.matched_accuracy(mixed.labels_, TRUTH) > planted.matched_accuracy(plain.labels_, TRUTH) - 0.01
+    plain, mixed = (
+        QuorumClassifier(3, sources=["default", *more]).fit(X) for more in ([], ["mine:guess"])
+    )
+    assert (
+        planted.matched_accuracy(mixed.labels_, TRUTH)
+        > planted.matched_accuracy(plain.labels_, TRUTH) - 0.01
+    )
     assert mixed.sources_.set_index("source").estimated_accuracy["mine:guess"] < 0.45
 
 
@@ -61,7 +68,7 @@ def test_names_that_nothing_ties_are_an_error():
 def test_a_few_gold_labels_name_the_clusters(classes_with_gold):
     names, gold = np.array(["z", "y", "x"]), np.full(len(X), None)
     for label in range(classes_with_gold):
-        gold[np.flatnonzero(TRUTH == label)[:3]] = names[label]
+        gold[np.flatnonzero(label == TRUTH)[:3]] = names[label]
     model = QuorumClassifier(["x", "y", "z"]).fit(X, gold=gold)
     assert (model.labels_ == names[TRUTH]).mean() > 0.93
 

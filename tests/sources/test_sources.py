@@ -17,7 +17,9 @@ def corpora():
     embedding = embed(Items(np.zeros(300, bool), texts=texts, vectors=weak))[1]
     likeness = np.eye(3, dtype=np.float32)[topics] + 0.6 * weak[:, :3] + np.float32([2, 0, 0])
     classes = list(planted.TOPICS)
-    of_texts = Corpus(embedding.features, classes, texts=texts, words=embedding.words, likeness=likeness)
+    of_texts = Corpus(
+        embedding.features, classes, texts=texts, words=embedding.words, likeness=likeness
+    )
     return {
         None: (Corpus(vectors, classes), truth),
         "texts": (of_texts, topics),
@@ -41,7 +43,10 @@ def test_each_source_recovers_planted_classes(corpora, name):
 def test_general_sources_use_the_edges(corpora, name):
     corpus, truth = corpora["a graph"]
     assert planted.matched_accuracy(labels_of(corpus, name), truth) > 0.9
-    assert planted.matched_accuracy(labels_of(Corpus(corpus.features, corpus.classes), name), truth) < 0.85
+    assert (
+        planted.matched_accuracy(labels_of(Corpus(corpus.features, corpus.classes), name), truth)
+        < 0.85
+    )
 
 
 def test_a_classifier_votes_in_its_own_labels(corpora, tiny_bert):
@@ -58,7 +63,11 @@ def test_an_entailment_model_chooses_among_the_descriptions(tiny_bert):
     from transformers import pipeline
 
     folder, descriptions = tiny_bert(["contradiction", "entailment"]), ["soup bread", "goal match"]
-    corpus = Corpus(np.zeros((2, 1)), ["a", "b"], descriptions=descriptions, texts=["", "orbit star"])
+    corpus = Corpus(
+        np.zeros((2, 1)), ["a", "b"], descriptions=descriptions, texts=["", "orbit star"]
+    )
     answer = find_source(f"hf:{folder}").vote(corpus)
     expected = pipeline("zero-shot-classification", folder)("orbit star", descriptions)
-    assert answer.loc[1, "a"] == pytest.approx(expected["scores"][expected["labels"].index("soup bread")], abs=1e-7)
+    assert answer.loc[1, "a"] == pytest.approx(
+        expected["scores"][expected["labels"].index("soup bread")], abs=1e-7
+    )

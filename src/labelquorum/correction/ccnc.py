@@ -33,8 +33,8 @@ class CcncSettings(Schedule):
     hidden: int = 256
     dropout: float = 0.5
     tau: float = 0.5
-    alpha: float = 0.5
-    floor: float = 0.05  # without it the peer loss has no lower bound
+    alpha: float = 0.4
+    floor: float = 0.2  # without it the peer loss has no lower bound
     weighting: Literal["squared", "equal", "inverse"] = "squared"
     balance: float = 0.5
     self_weight: float = 0.3

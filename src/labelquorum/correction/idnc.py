@@ -31,12 +31,12 @@ class IdncSettings(Schedule):
     min_steps: int = 300
     batch_size: int = 256
     learning_rate: float = 0.002
-    beta: float = 0.3
+    beta: float = 0.2
     kl_weight: float = 0.1  # eq. 2 has 1, where ignoring the features is about optimal
     tau: float = 0.5
     hidden: int = 128
     dropout: float = 0.2
-    keep: float = 0.25
+    keep: float = 0.4
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from labelquorum.geometry import shares
+
 
 @dataclass(frozen=True)
 class Votes:
@@ -142,6 +144,13 @@ class Quorum:
     inferred: list[str]  # the sources that clustered the features
     dropped: dict[str, str]  # why a source does not train; one that failed has no votes either
 
-    @property
+    @cached_property
     def trusted(self) -> Votes:
-        return self.votes.without(self.dropped)
+        """The votes to learn from. Clustering takes no account of class sizes, so its soft votes
+        are weighed by them here, by Bayes' rule."""
+        votes = self.votes.without(self.dropped)
+        if not (blind := np.isin(votes.names, self.inferred)[votes.source]).any():
+            return votes
+        probabilities = votes.probabilities.copy()
+        probabilities[blind] = shares(probabilities[blind] * probabilities[blind].mean(0))
+        return replace(votes, probabilities=probabilities)

@@ -10,11 +10,11 @@ from labelquorum.data.folder import Folder
 from labelquorum.data.opinions import NO_GOLD, Opinions
 from labelquorum.data.votes import Quorum
 from labelquorum.encoders.featurizer import Embedding
+from labelquorum.errors import InputError
 from labelquorum.evaluation import tables
 from labelquorum.evaluation.metrics import encode_truth, score_run
 from labelquorum.evaluation.report import write_report
 from labelquorum.evaluation.spreadsheet import labelled_original
-from labelquorum.errors import InputError
 from labelquorum.model import Model
 from labelquorum.parameters import InputOptions
 from labelquorum.pipelines import INPUT_OPTIONS, wired

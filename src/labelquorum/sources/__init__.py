@@ -12,8 +12,20 @@ from functools import partial
 from typing import Any
 
 from labelquorum.errors import InputError
-from labelquorum.sources import batm, contrastive, heads, infomax, kmeans, lda, mixture, names, nvdm
-from labelquorum.sources import spectral, tsne, words
+from labelquorum.sources import (
+    batm,
+    contrastive,
+    heads,
+    infomax,
+    kmeans,
+    lda,
+    mixture,
+    names,
+    nvdm,
+    spectral,
+    tsne,
+    words,
+)
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.hugging_face import hugging_face
 

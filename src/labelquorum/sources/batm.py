@@ -25,8 +25,12 @@ def batm(corpus: Corpus) -> np.ndarray:
     encoder, generator = _network(n_words, n_topics), _network(n_topics, n_words)
     players = nn.ModuleList([encoder, generator]).to(corpus.device)
     critic = _network(n_words + n_topics, 1, nn.Identity).to(corpus.device)
-    critic_optimiser = torch.optim.Adam(critic.parameters(), SCHEDULE.learning_rate, (0.5, 0.999), fused=True)
-    prior = torch.distributions.Dirichlet(torch.full([n_topics], CONCENTRATION, device=corpus.device))
+    critic_optimiser = torch.optim.Adam(
+        critic.parameters(), SCHEDULE.learning_rate, (0.5, 0.999), fused=True
+    )
+    prior = torch.distributions.Dirichlet(
+        torch.full([n_topics], CONCENTRATION, device=corpus.device)
+    )
     background = torch.from_numpy(corpus.frequent_words.sum(0) + 0.01).log().to(corpus.device)
 
     def texts(rows: np.ndarray) -> Tensor:

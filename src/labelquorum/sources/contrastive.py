@@ -9,20 +9,11 @@ from labelquorum.sources.partition import partition
 from labelquorum.training import Schedule, Step, mlp, nt_xent, train
 
 
-def projected(corpus: Corpus) -> np.ndarray:
-    if corpus.edges is None:
-        points, hops, temperature, dropout, steps = corpus.components, 3, 0.6, 0.3, 200
-    else:  # edges are noisier than nearest neighbours, so learn less from them
-        points, hops, temperature, dropout, steps = (
-            corpus.smooth(corpus.components, 10),
-            6,
-            1.0,
-            0.9,
-            100,
-        )
+def _project(
+    corpus: Corpus, points: np.ndarray, *, hops: int, temperature: float, dropout: float, steps: int
+) -> np.ndarray:
     inputs = corpus.tensor(points)
-    width = max(32, corpus.n_classes)
-    network = mlp(points.shape[1], 256, width, dropout).to(corpus.device)
+    network = mlp(points.shape[1], 256, max(32, corpus.n_classes), dropout).to(corpus.device)
 
     def loss(step: Step) -> dict[str, Tensor]:
         both = network(inputs[np.concatenate([step.rows, corpus.walk(step.rows, hops)])])
@@ -30,6 +21,21 @@ def projected(corpus: Corpus) -> np.ndarray:
 
     train("contrastive", network, loss, len(corpus), Schedule(min_steps=steps, batch_size=384))
     return F.normalize(network(inputs).detach()).cpu().numpy()
+
+
+def projected(corpus: Corpus) -> np.ndarray:
+    if (
+        corpus.edges is not None
+    ):  # edges are noisier than nearest neighbours, so learn less from them
+        points = corpus.smooth(corpus.components, 10)
+        return _project(corpus, points, hops=6, temperature=1.0, dropout=0.9, steps=100)
+    # The low temperature separates close classes, and the high one keeps a large class whole.
+    return np.hstack(
+        [
+            _project(corpus, corpus.components, hops=3, temperature=t, dropout=0.3, steps=200)
+            for t in (0.3, 0.6)
+        ]
+    )
 
 
 def contrastive(corpus: Corpus) -> np.ndarray:

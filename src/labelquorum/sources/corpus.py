@@ -61,21 +61,24 @@ class Corpus:
         return geometry.compress(self.features, 128)
 
     @cached_property
-    def lookalikes(self) -> sp.csr_array:
-        """(N, N) each item joined to those with the nearest features."""
+    def nearest(self) -> np.ndarray:
+        """(N, k) the items with the nearest features, nearest first."""
         k = min(NEIGHBOURS, max(1, len(self) // (2 * self.n_classes)))
         # A node's attributes are sparse, and only their strongest components find true neighbours.
         points = self.features if self.edges is None else geometry.unit(self.components[:, :32])
-        return geometry.neighbour_graph(points, k)
+        return geometry.neighbours(points, k)
 
     @cached_property
     def graph(self) -> sp.csr_array:
         """(N, N) each item joined to those that likely share its class. No row is empty."""
-        return self.lookalikes if self.edges is None else geometry.with_loops(self.edges)
+        if self.edges is None:
+            return geometry.as_graph(self.nearest)
+        # One lookalike each ties the stray pieces of a real graph to the rest.
+        return geometry.with_loops(self.edges) + geometry.as_graph(self.nearest[:, :1])
 
     @cached_property
     def diffusion(self) -> sp.csr_array:
-        by_content = geometry.diffusion(self.lookalikes)
+        by_content = geometry.diffusion(geometry.as_graph(self.nearest))
         if self.edges is None:
             return by_content
         return (1 - CONTENT_SHARE) * geometry.diffusion(self.edges) + CONTENT_SHARE * by_content

@@ -19,8 +19,8 @@ from labelquorum.encoders.featurizer import Embedding
 from labelquorum.errors import InputError, examples, refuse
 from labelquorum.geometry import one_hot, sample_rows, shares
 from labelquorum.sources import Source
-from labelquorum.sources.plan import choose_sources, untied_names
 from labelquorum.sources.corpus import Corpus
+from labelquorum.sources.plan import choose_sources, untied_names
 from labelquorum.training import derive_seed
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,9 @@ def infer_labels(
             try:
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                     answer = corpus.once(source.vote, None if source.clusters else name)
-                column, is_named = _as_column(name, answer, corpus, opinions.named and not source.clusters, unknown_votes)
+                column, is_named = _as_column(
+                    name, answer, corpus, opinions.named and not source.clusters, unknown_votes
+                )
             except (InputError, MemoryError):
                 raise
             except Exception as error:

@@ -7,19 +7,28 @@ import torch
 from scipy.special import entr, softmax, xlogy
 from sklearn.cluster import KMeans
 
+from labelquorum.correction.align import align
 from labelquorum.geometry import one_hot, sample_rows, shares
 from labelquorum.sources.corpus import Corpus
 
-RESTARTS = 10
-SHARPNESS = 3.0  # log-odds of the nearest centre against the next, for the median item
+RESTARTS, AVERAGED = 10, 6
+SHARPNESS = 5.0  # log-odds of the nearest centre against the next, for the median item
 SIZE_COST = 0.6
 
 Cohesion = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def partition(corpus: Corpus, points: np.ndarray) -> np.ndarray:
-    """(N, C) memberships in the best clustering of `points`, softer near a boundary."""
-    centres = shares(one_hot(candidates(corpus, points)[0], corpus.n_classes).T) @ points
+    """(N, C) memberships, averaged over the best few clusterings of `points`."""
+    best = candidates(corpus, points)[: AVERAGED if corpus.edges is None else 2]
+    tries = {
+        str(k): _soften(points, one_hot(labels, corpus.n_classes)) for k, labels in enumerate(best)
+    }
+    return np.mean(list(align(tries, corpus.n_classes).values()), axis=0)
+
+
+def _soften(points: np.ndarray, members: np.ndarray) -> np.ndarray:
+    centres = shares(members.T) @ points
     nearness = 2 * points @ centres.T - np.square(centres).sum(1)
     second, first = np.sort(nearness, 1)[:, -2:].T
     return softmax(SHARPNESS * nearness / (np.median(first - second) + 1e-9), axis=1)
@@ -43,7 +52,9 @@ def candidates(corpus: Corpus, points: np.ndarray) -> list[np.ndarray]:
         k = min(int(factor * n_classes), len(sample))
         pieces = one_hot(fit(k), k)
         links = _links(corpus, pieces)
-        found += [fit(n_classes, pieces @ _merge(links, n_classes, by)) for by in (_surprise, _closure)]
+        found += [
+            fit(n_classes, pieces @ _merge(links, n_classes, by)) for by in (_surprise, _closure)
+        ]
     return sorted(found, key=lambda labels: -_quality(corpus, points, labels))
 
 
@@ -83,6 +94,8 @@ def _quality(corpus: Corpus, points: np.ndarray, labels: np.ndarray) -> float:
     the sizes is charged against them."""
     members = one_hot(labels, corpus.n_classes)
     scatter = np.square(points - (shares(members.T) @ points)[labels]).mean()
+    if corpus.edges is not None:  # real edges cross classes too often to judge by
+        return -float(scatter)
     links = _links(corpus, members)
     information = 2 * entr(links.sum(1)).sum() - entr(links).sum()
     return float(information - np.log(scatter + 1e-12) - SIZE_COST * entr(members.mean(0)).sum())

@@ -30,10 +30,10 @@ def word_likelihoods(words: sp.csr_array, members: np.ndarray) -> np.ndarray:
 
 
 def word_score(words: sp.csr_array, labels: np.ndarray) -> float:
-    """How well a clustering predicts the words, less half the cost of naming each item's cluster."""
+    """How well a clustering predicts the words, less most of the cost of naming each item's cluster."""
     members = one_hot(labels, labels.max() + 1)
     fit = (members * word_likelihoods(words, members)).sum(1).mean()
-    return float(fit - entr(members.mean(0)).sum() / 2)
+    return float(fit - 0.75 * entr(members.mean(0)).sum())
 
 
 def refine(corpus: Corpus, members: np.ndarray, rounds: int) -> np.ndarray:
@@ -49,6 +49,6 @@ def refine(corpus: Corpus, members: np.ndarray, rounds: int) -> np.ndarray:
 def words(corpus: Corpus) -> np.ndarray:
     """Refines the best few k-means clusterings a little, and the best of those to the end."""
     views = (corpus.once(smoothed), corpus.once(projected))
-    starts = [labels for points in views for labels in candidates(corpus, points)[:2]]
+    starts = [labels for points in views for labels in candidates(corpus, points)[:4]]
     tries = [refine(corpus, one_hot(labels, corpus.n_classes), 3) for labels in starts]
     return refine(corpus, max(tries, key=lambda m: word_score(corpus.words, m.argmax(1))), 8)

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: install run test test-slow lint ui
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard csrc/*)
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+# Importing the package turns usage reporting off. This does it for a bare `mlflow ui` too.
+	echo 'import labelquorum' > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/labelquorum_no_telemetry.pth"
+	touch $@
+
+run: $(INSTALLED)
+	$(BIN)/kedro run --params holdout=0.25
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+ui: $(INSTALLED)
+	$(BIN)/labelquorum ui

@@ -1,0 +1,103 @@
+"""Accuracy through `labelquorum run`, as Markdown. Finished runs are kept, so it resumes if stopped.
+
+python benchmarks/accuracy.py FOLDER inferred|paper|named [--only cora,digits] [--seeds 5]
+
+FOLDER has a data set per subfolder, class lists in class_names/, and perhaps ready-made
+embeddings/NAME.*.npy, which stand in for the default encoder.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+COUNTS = {
+    "digits": 10,
+    "cora": 7,
+    "citeseer": 6,
+    "pubmed": 3,
+    "search_snippets": 8,
+    "20newsgroups": 20,
+    "cifar10": 10,
+    "cifar100_20": 20,
+}
+SENTIMENT_MODEL = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+def runs_of(table, folder):
+    """Each data set's arguments."""
+    if table == "named":
+        return {
+            name: ["--classes", folder / f"class_names/{classes}.csv", "--sources", sources]
+            for name, classes, sources in [
+                ("search_snippets", "search_snippets", "default"),
+                ("20newsgroups", "20newsgroups", "default"),
+                ("amazon_reviews", "sentiment", f"default,{SENTIMENT_MODEL}"),
+            ]
+        }
+    environment = ["--env", "paper"] * (table == "paper")
+    return {name: ["--classes", str(count), *environment] for name, count in COUNTS.items()}
+
+
+def measure(folder, name, arguments, seed, out):
+    if not (out / "latest").exists():
+        data = "sample:digits" if name == "digits" else folder / name
+        command = [
+            Path(sys.executable).parent / "labelquorum",
+            "run",
+            data,
+            "--out",
+            out,
+            *arguments,
+        ]
+        for features in folder.glob(f"embeddings/{name}.*.npy"):
+            command += ["--features", features]
+        command += ["--holdout", "0.25", "--seed", str(seed)]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return json.loads((out / "latest/metrics.json").read_text())
+
+
+def row(name, runs):
+    def percent(values, spread=False):
+        return f"{100 * np.mean(values):.1f}" + f" ± {100 * np.std(values):.1f}" * spread
+
+    fitted = [run["fitted"] for run in runs]
+    sources = {
+        s: [f["sources"][s]["accuracy"] for f in fitted if s in f["sources"]]
+        for s in fitted[0]["sources"]
+    }
+    cells = [
+        name,
+        *(percent([run[key] for run in runs], spread=True) for key in ("accuracy", "nmi")),
+        *(percent([f[key]["accuracy"] for f in fitted]) for key in ("result", "majority_vote")),
+        ", ".join(
+            f"{source.partition(':')[0]} {percent(values)}" for source, values in sources.items()
+        ),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("table", choices=["inferred", "paper", "named"])
+    parser.add_argument("--only", type=lambda names: names.split(","))
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--work", type=Path, default=Path("data/benchmarks"))
+    args = parser.parse_args()
+    print("| data | held-out accuracy | NMI | fitted: result | majority vote | sources |")
+    print("| --- " * 6 + "|")
+    for name, arguments in runs_of(args.table, args.folder).items():
+        if not args.only or name in args.only:
+            outs = [args.work / args.table / f"{name}-{seed}" for seed in range(args.seeds)]
+            runs = [
+                measure(args.folder, name, arguments, seed, out) for seed, out in enumerate(outs)
+            ]
+            print(row(name, runs), flush=True)
+
+
+if __name__ == "__main__":
+    main()

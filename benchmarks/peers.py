@@ -1,0 +1,140 @@
+"""LabelQuorum beside majority vote, Snorkel, crowd-kit and cleanlab on the user's own votes.
+
+pip install -e '.[benchmarks]'
+python benchmarks/peers.py FOLDER [--only wrench_trec] [--seeds 5]
+
+All get the same features and votes, and no gold. A peer's labels train a logistic regression and an MLP,
+and it is given whichever scores better on the test rows.
+"""
+
+import argparse
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from cleanlab.multiannotator import get_label_quality_multiannotator
+from cleanlab.rank import get_label_quality_scores
+from crowdkit.aggregation import DawidSkene
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
+from sklearn.model_selection import cross_val_predict
+from sklearn.neural_network import MLPClassifier
+from snorkel.labeling.model import LabelModel
+
+from labelquorum.correction.ccnc import train_classifier
+from labelquorum.correction.idnc import correct_instance_noise
+from labelquorum.correction.verdict import reach_verdict
+from labelquorum.data.folder import Folder
+from labelquorum.data.read_items import read_items
+from labelquorum.data.read_opinions import read_opinions
+from labelquorum.encoders.featurizer import embed
+from labelquorum.evaluation.metrics import encode_truth, score
+from labelquorum.evaluation.tables import doubt
+from labelquorum.parameters import Parameters
+from labelquorum.sources.infer import infer_labels
+
+MEASURES = {
+    "wrench_trec": "accuracy",
+    "wrench_youtube": "accuracy",
+    "wrench_sms": "macro_f1",
+    "music_genre": "accuracy",
+    "cifar10n": "accuracy",
+}
+
+
+def logistic():
+    return LogisticRegression(C=0.01, max_iter=500)  # about C=4 on rows of unit length
+
+
+def peer_labels(features, votes, seed):
+    """Each peer's labels for the voted items, and cleanlab's doubt about their majority vote."""
+    matrix, majority = np.full((votes.n_items, votes.n_sources), -1), votes.majority()
+    matrix[votes.item, votes.source] = votes.labels
+    snorkel = LabelModel(votes.n_classes, verbose=False)
+    snorkel.fit(matrix, n_epochs=500, seed=seed, progress_bar=False)
+    long = pd.DataFrame({"task": votes.item, "worker": votes.source, "label": votes.labels})
+    probabilities = cross_val_predict(logistic(), features, majority, cv=5, method="predict_proba")
+    wide = pd.DataFrame(matrix).mask(matrix < 0).dropna(axis=1, how="all")
+    crowdlab = get_label_quality_multiannotator(wide, probabilities, verbose=False)
+    labels = {
+        "majority vote": majority,
+        "Snorkel": snorkel.predict(matrix, tie_break_policy="random"),
+        "Dawid-Skene": DawidSkene(n_iter=100).fit_predict(long).sort_index().to_numpy(),
+        "CROWDLAB": crowdlab["label_quality"]["consensus_label"].to_numpy(),
+    }
+    return labels, 1 - get_label_quality_scores(majority, probabilities)
+
+
+def end_models(features, labels, test, seed):
+    if len(set(labels)) == 1:
+        return [np.full(len(test), labels[0])] * 2
+    models = [logistic(), MLPClassifier(256, early_stopping=True, random_state=seed)]
+    return [model.fit(features, labels).predict(test) for model in models]
+
+
+def compare(options, measure):
+    """Rows of table, method, end model and score."""
+    folder, seed = Folder(options), options.seed
+    items = read_items(folder)
+    opinions, embedding = read_opinions(folder, items), embed(items, seed=seed)[1]
+    truth, features = encode_truth(folder.labels("truth", None), opinions), embedding.features
+    quorum = infer_labels(items, embedding, opinions, options.sources, seed=seed)
+    corrected, _ = correct_instance_noise(features, quorum.trusted, options.idnc, seed)
+    classifier, _, _ = train_classifier(features, corrected, options.ccnc, seed=seed)
+    verdict = reach_verdict(classifier.probabilities(features), quorum, opinions.gold)
+
+    test, voted, ours = items.held_out, opinions.votes.voted, verdict.probabilities.argmax(1)
+    theirs, their_doubt = peer_labels(features[voted], opinions.votes.of_items(voted), seed)
+    yield "test rows", "LabelQuorum", 0, score(ours[test], truth[test], True)[measure]
+    for peer, labels in theirs.items():
+        for model, predicted in enumerate(
+            end_models(features[voted], labels, features[test], seed)
+        ):
+            yield "test rows", peer, model, score(predicted, truth[test], True)[measure]
+    for method, labels in ({"LabelQuorum": ours[voted]} | theirs).items():
+        yield "voted items", method, 0, score(labels, truth[voted], True)[measure]
+    for method, majority, doubts in [
+        ("LabelQuorum", quorum.votes.majority()[voted], doubt(quorum, verdict)[voted]),
+        ("cleanlab", theirs["majority vote"], their_doubt),
+    ]:
+        yield (
+            "finding wrong majority votes",
+            method,
+            0,
+            average_precision_score(majority != truth[voted], doubts),
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", type=lambda names: names.split(","), default=list(MEASURES))
+    parser.add_argument("--seeds", type=int, default=5)
+    args = parser.parse_args()
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    rows = [
+        (name, *row)
+        for name in args.only
+        for seed in range(args.seeds)
+        for row in compare(
+            Parameters(data=str(args.folder / name), holdout=0.25, seed=seed), MEASURES[name]
+        )
+    ]
+    scores = pd.DataFrame(rows, columns=["data", "table", "method", "model", "score"])
+    means = scores.groupby(["table", "data", "method", "model"], sort=False).score.mean()
+    for title, table in (
+        means.groupby(level=[0, 1, 2], sort=False).max().groupby("table", sort=False)
+    ):
+        table = table[title].unstack(sort=False)
+        print(
+            f"\n{title}\n\n| data | {' | '.join(table)} |\n" + "| --- " * (table.shape[1] + 1) + "|"
+        )
+        for name, cells in table.iterrows():
+            print(f"| {name} | {' | '.join(f'{100 * cell:.1f}' for cell in cells)} |")
+
+
+if __name__ == "__main__":
+    main()

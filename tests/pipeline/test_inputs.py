@@ -1,0 +1,114 @@
+"""Each kind of input, through the command."""
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import planted
+import scipy.sparse as sp
+
+HOSTILE = ["=1+1", "<script>alert(1)</script>", "a/../b"]
+
+
+def test_a_graph(project):
+    attributes, edges, truth = planted.graph()
+    (folder := project.folder / "graph").mkdir()
+    pd.DataFrame({"id": range(300), "answer": truth}).to_csv(folder / "items.csv", index=False)
+    pd.DataFrame(np.transpose(edges.nonzero()), columns=["source", "target"]).to_parquet(
+        folder / "edges.parquet"
+    )
+    sp.save_npz(folder / "features.npz", sp.csr_array(attributes))
+    results = project.run(
+        "graph-out", "--classes", "3", "--holdout", "0.25", "--truth", "answer", data="graph"
+    )
+    assert results.metrics["accuracy"] > 0.95
+    assert results.csv("sources").coverage.tolist() == [1] * 4
+
+
+def test_a_folder_of_images(project, tiny_vit):
+    images, truth = planted.images()
+    (project.folder / "pictures/inner").mkdir(parents=True)
+    for k, content in enumerate(images):
+        (project.folder / f"pictures/inner/{k:02}.png").write_bytes(content)
+    results = project.run(
+        "pictures-out",
+        "--classes",
+        "3",
+        "--encoder",
+        tiny_vit,
+        "--sources",
+        "kmeans,cc",
+        data="pictures",
+    )
+    assert results.labels.id[0] == "inner/00.png"
+    assert planted.matched_accuracy(results.labels.label, truth) > 0.9
+    assert (results.folder / "report.html").read_text().count("data:image/jpeg") == 15
+
+
+def test_a_spreadsheet_of_texts_comes_back_with_its_columns_and_described_clusters(
+    project, tiny_bert
+):
+    texts, truth = planted.texts()
+    sheet = pd.DataFrame({"Comment": texts, "label": "mine", "Account": 10**18 + 1}).astype(
+        {"Account": str}
+    )
+    sheet.to_excel(project.folder / "sheet.xlsx", index=False, sheet_name="Data")
+    results = project.run(
+        "sheet-out",
+        "--classes",
+        "3",
+        "--text",
+        "comment",
+        "--encoder",
+        tiny_bert(),
+        data="sheet.xlsx",
+    )
+    back = pd.read_excel(results.folder / "labels.xlsx", dtype={"Account": str})
+    pd.testing.assert_frame_equal(back[list(sheet)], sheet)
+    assert planted.matched_accuracy(back.quorum_label, truth) > 0.95
+    topics = [set(words.split()) for words in planted.TOPICS.values()]
+    assert all(
+        any(set(words.split(", ")) <= topic for topic in topics)
+        for words in results.csv("classes").words
+    )
+
+
+def test_users_text_stays_text_and_review_comes_back_as_gold(project):
+    truth = pd.factorize(project.truth.label)[0]
+    names = np.array(HOSTILE)
+    votes = {name: names[planted.flipped(truth, 0.35, k)] for k, name in enumerate(HOSTILE)}
+    table = project.items.assign(id="=" + project.items.id, **votes)
+    (project.folder / "votes.csv").write_text(table[["id", *HOSTILE]].to_csv(index=False))
+    table.drop(columns=HOSTILE).to_csv(
+        project.folder / "voted.csv", index=False, sep=";", decimal=","
+    )
+    before = project.run("voted", "--votes", "votes.csv", data="voted.csv")
+
+    assert set(before.labels.label) == set(HOSTILE)
+    assert "<script>" not in (before.folder / "report.html").read_text()
+    for path in before.folder.glob("*.csv"):
+        cells = pd.read_csv(
+            path, sep=";" if path.stem == "labels" else ",", header=None, dtype=str
+        ).fillna("")
+        assert not cells.stack().str.startswith("=").any(), path
+    assert sum(key.startswith("gamma.") for key in project.tracked_runs()[1][0].data.metrics) == 3
+
+    review = before.csv("review").head(30)
+    rows = pd.Index("'" + table.id).get_indexer(review.id)
+    wrong_votes = review.majority_vote.str.lstrip("'") != names[truth[rows]]
+    assert wrong_votes.mean() > 0.6
+    review.assign(label=names[truth[rows]]).to_csv(project.folder / "gold.csv", index=False)
+    after = project.run("voted", "--votes", "votes.csv", "--gold", "gold.csv", data="voted.csv")
+    assert (after.labels.label[rows] == names[truth[rows]]).all()
+    assert not set(after.csv("review").id) & set(review.id)
+
+
+def test_formulas_in_a_workbook_stay_text(tmp_path):
+    from labelquorum.evaluation.spreadsheet import as_xlsx
+
+    (tmp_path / "book.xlsx").write_bytes(
+        as_xlsx(pd.DataFrame({"=head": ["=1+1"], "id": [10**18 + 1]}))
+    )
+    cells = [cell for row in openpyxl.load_workbook(tmp_path / "book.xlsx").active for cell in row]
+    assert [(cell.value, cell.data_type) for cell in cells] == [
+        (text, "s") for text in ("=head", "id", "=1+1", str(10**18 + 1))
+    ]

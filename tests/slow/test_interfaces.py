@@ -1,0 +1,174 @@
+"""The report, the MLflow UI and Kedro-Viz in a browser. Nothing may leave 127.0.0.1."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+pytestmark = pytest.mark.slow
+
+ROOT, BIN = Path(__file__).parents[2], Path(sys.executable).parent
+STAGES = ["Ingest", "Embed", "Infer Labels", "Idnc", "Ccnc", "Evaluate"]
+LAYERS = [
+    "raw",
+    "intermediate",
+    "primary",
+    "feature",
+    "model_input",
+    "models",
+    "model_output",
+    "reporting",
+]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def serving(command, folder, *ports):
+    """Kedro-Viz asks PyPI for its newest version at start; a proxy that refuses keeps that here."""
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{refusing.getsockname()[1]}"
+        local = {"https_proxy": proxy, "http_proxy": proxy, "no_proxy": "127.0.0.1,localhost"}
+        server = subprocess.Popen(
+            command, cwd=folder, env=os.environ | local, start_new_session=True
+        )
+        try:
+            for port in ports:
+                wait_for(port, server)
+            yield
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
+            server.wait()
+
+
+def wait_for(port, server):
+    for _ in range(240):
+        assert server.poll() is None, "the server stopped"
+        with suppress(OSError):
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}", timeout=5).close()
+        time.sleep(0.5)
+    pytest.fail(f"nothing answers on port {port}")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("work")
+    for seed in "01":
+        command = [
+            BIN / "labelquorum",
+            "run",
+            "sample:digits",
+            "--out",
+            "data",
+            "--holdout",
+            "0.25",
+            "--seed",
+            seed,
+        ]
+        subprocess.run(command, cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture
+def page(request, tmp_path):
+    """Leaves a screenshot in the test's folder."""
+    with sync_playwright() as playwright:
+        only_local = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[only_local]
+        )
+        page = browser.new_page(viewport={"width": 1500, "height": 1300})
+        expect.set_options(timeout=60_000)
+        yield page
+        page.screenshot(path=tmp_path / "page.png", full_page=True)
+
+
+def test_the_report_needs_no_network(folder, page):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(report := (folder / "data/latest/report.html").as_uri())
+    expect(page.get_by_role("heading", name="1,797 items in 10 classes")).to_be_visible()
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [
+        True,
+        True,
+    ]
+    assert [url for url in asked if not url.startswith("data:")] == [report]
+
+
+def see_pipeline(page, port):
+    page.goto(f"http://127.0.0.1:{port}")
+    for stage in STAGES:
+        expect(
+            page.locator(".pipeline-node--task", has_text=stage.replace(" ", "_").lower())
+            .or_(page.locator(".pipeline-node--task", has_text=stage))
+            .first
+        ).to_be_attached()
+    expect(page.locator(".pipeline-layer-name")).to_have_text(LAYERS)
+
+
+def test_kedro_viz_shows_the_stages_and_layers(page):
+    port = free_port()
+    with serving([BIN / "kedro", "viz", "run", "--no-browser", "--port", str(port)], ROOT, port):
+        see_pipeline(page, port)
+
+
+def test_labelquorum_ui_shows_the_pipeline_and_the_runs(folder, page):
+    viz, tracking = free_port(), free_port()
+    command = [BIN / "labelquorum", "ui", "--viz-port", str(viz), "--mlflow-port", str(tracking)]
+    with serving(command, folder, viz, tracking):
+        see_pipeline(page, viz)
+        page.goto(f"http://127.0.0.1:{tracking}/#/experiments/1/runs")
+        for seed in "01":
+            expect(page.get_by_text(f"sample:digits, seed {seed}").first).to_be_visible()
+        page.get_by_text("sample:digits, seed 1").first.click()
+        for shown in ("gamma.spectral", "accuracy", "ccnc.alpha"):
+            expect(page.get_by_text(shown, exact=True).first).to_be_attached()
+
+
+def test_a_tracking_server_named_in_the_configuration(tmp_path):
+    import mlflow
+
+    port, work = free_port(), tmp_path / "work"
+    shutil.copytree(ROOT / "conf", work / "conf")
+    (work / "conf/local/mlflow.yml").write_text(
+        f"server:\n  mlflow_tracking_uri: http://127.0.0.1:{port}\n"
+    )
+    run = [BIN / "labelquorum", "run", "sample:digits", "--out", "out", "--conf-source", "conf"]
+
+    down = subprocess.run(run, cwd=work, capture_output=True, text=True)
+    assert down.returncode == 1
+    assert down.stderr.splitlines()[-1].startswith(f"Error: MLflow at http://127.0.0.1:{port}")
+
+    server = [
+        "env",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false",
+        BIN / "mlflow",
+        "server",
+        "--workers",
+        "1",
+        "--port",
+        str(port),
+    ]
+    with serving(server, tmp_path, port):
+        subprocess.run(run, cwd=work, check=True)
+        client = mlflow.MlflowClient(f"http://127.0.0.1:{port}")
+        (logged,) = client.search_runs([client.get_experiment_by_name("labelquorum").experiment_id])
+        assert logged.data.metrics["accuracy"] > 0.8
+        assert "report.html" in [
+            artifact.path for artifact in client.list_artifacts(logged.info.run_id)
+        ]
+    assert not (work / "mlflow.db").exists()

@@ -1,0 +1,69 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+import pytest
+
+pytestmark = pytest.mark.slow
+
+RUN = [
+    Path(sys.executable).parent / "labelquorum",
+    "run",
+    "sample:digits",
+    "--out",
+    "out",
+    "--sources",
+    "kmeans",
+]
+
+
+def statuses(folder):
+    return sorted(
+        run.info.status
+        for run in mlflow.MlflowClient(f"sqlite:///{folder}/mlflow.db").search_runs(["1"])
+    )
+
+
+def test_two_first_runs_at_once_keep_apart(tmp_path):
+    runs = [subprocess.Popen([*RUN, "--holdout", share], cwd=tmp_path) for share in ("0.25", "0.5")]
+    assert [run.wait() for run in runs] == [0, 0]
+    held_out = [
+        pd.read_parquet(run / "labels.parquet").held_out.sum()
+        for run in (tmp_path / "out/runs").iterdir()
+    ]
+    assert sorted(held_out) == [449, 898]
+    assert statuses(tmp_path) == ["FINISHED"] * 2
+
+
+def test_an_interrupted_run_leaves_latest_and_is_marked_killed(tmp_path):
+    subprocess.run(RUN, cwd=tmp_path, check=True)
+    before = (tmp_path / "out/latest").resolve()
+    command = [*RUN, "--params", "ccnc.min_steps=1000000"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
+        next(line for line in run.stderr if line.startswith("  CCNC"))
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) != 0
+    assert (tmp_path / "out/latest").resolve() == before
+    assert statuses(tmp_path) == ["FINISHED", "KILLED"]
+
+
+def test_twelve_hundred_sparse_sources_fit_in_two_gigabytes():
+    script = """
+import json, resource, numpy as np, pandas as pd, planted
+from labelquorum import QuorumClassifier
+X, truth = planted.blobs([1786] * 56, width=64, gap=4)
+rng, task = np.random.default_rng(1), np.repeat(np.arange(len(X)), 3)
+worker = rng.integers(400, size=len(task)) + np.tile([0, 400, 800], len(X))
+label = np.where(rng.random(len(task)) < rng.uniform(0.3, 0.9, 1200)[worker], truth[task], rng.integers(56, size=len(task)))
+model = QuorumClassifier().fit(X, pd.DataFrame({"task": task, "worker": worker, "label": label}))
+print(json.dumps([(model.labels_ == truth).mean(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]))
+"""
+    accuracy, kilobytes = json.loads(
+        subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[1])
+    )
+    assert accuracy > 0.93
+    assert kilobytes * 1024 < 2e9
