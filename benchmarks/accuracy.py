@@ -1,4 +1,4 @@
-"""Accuracy through `labelquorum run`, as Markdown. Finished runs are kept, so it resumes if stopped.
+"""Accuracy through `labelquorum run`, as Markdown. It resumes if stopped.
 
 python benchmarks/accuracy.py FOLDER inferred|paper|named [--only cora,digits] [--seeds 5]
 

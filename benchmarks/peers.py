@@ -3,8 +3,8 @@
 pip install -e '.[benchmarks]'
 python benchmarks/peers.py FOLDER [--only wrench_trec] [--seeds 5]
 
-All get the same features and votes, and no gold. A peer's labels train a logistic regression and an MLP,
-and it is given whichever scores better on the test rows.
+All get the same features and votes, and no gold. A peer's labels train a logistic regression and an
+MLP, and it is given whichever scores better on the test rows.
 """
 
 import argparse

@@ -70,7 +70,8 @@ def main():
     for name in args.only:
         given = {"classes": COUNTS[name], "holdout": 0.25}
         given |= {} if name == "digits" else {"data": str(args.folder / name)}
-        given |= {"features": str(path) for path in args.folder.glob(f"embeddings/{name}.*.npy")}
+        for path in args.folder.glob(f"embeddings/{name}.*.npy"):
+            given["features"] = str(path)
         means = np.mean([changes(Parameters(**given, seed=seed)) for seed in range(args.seeds)], 0)
         print(f"| {name} | {' | '.join(f'{change:+.1f}' for change in means)} |", flush=True)
 

@@ -11,7 +11,7 @@ def private_cache_and_store(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_bert(tmp_path_factory):
-    """Builds an untrained BERT that knows the planted words, with a classifier head if given labels."""
+    """Builds an untrained BERT for the planted words, with a classifier head if given labels."""
     import planted
     import torch
     from transformers import BertConfig, BertForSequenceClassification, BertModel, BertTokenizer

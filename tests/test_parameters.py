@@ -62,7 +62,7 @@ def test_importing_the_package_turns_usage_reporting_off_and_loads_nothing_heavy
     script = (
         "import os, sys, labelquorum\n"
         "assert 'torch' not in sys.modules\n"
-        "print(*(os.environ[f'{name}_DISABLE_TELEMETRY'] for name in ('KEDRO', 'MLFLOW', 'HF_HUB')))"
+        "print(*(os.environ[f'{n}_DISABLE_TELEMETRY'] for n in ('KEDRO', 'MLFLOW', 'HF_HUB')))"
     )
     printed = subprocess.check_output(
         [sys.executable, "-S", "-c", script], cwd=ROOT / "src", env={}, text=True

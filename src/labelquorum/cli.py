@@ -81,18 +81,17 @@ def run(
     from kedro.framework.project import configure_project, settings
     from omegaconf import OmegaConf
 
+    from labelquorum.data.tables import SUFFIXES
+
     pairs = [pair.strip() for group in params for pair in group.split(",") if pair.strip()]
     if bad := [pair for pair in pairs if "=" not in pair]:
         raise click.ClickException(f"--params takes KEY=VALUE, not {bad[0]!r}. Join lists with +.")
     values: Any = OmegaConf.to_container(OmegaConf.from_dotlist(pairs))
-    for name, value in (flags | {"text": list(text) or None}).items():
-        if value is not None:
-            is_list = (
-                name in ("classes", "sources", "votes")
-                and "," in value
-                and not Path(value).exists()
-            )
-            values[name] = [part.strip() for part in value.split(",")] if is_list else value
+    values |= {name: value for name, value in flags.items() if value is not None}
+    values |= {"text": list(text)} if text else {}
+    for name in ("classes", "sources", "votes"):
+        if "," in (flags[name] or "") and not flags[name].lower().endswith(SUFFIXES):
+            values[name] = [part.strip() for part in flags[name].split(",")]
     configure_project("labelquorum")
     with settings.SESSION_CLASS.create(
         project_path=Path.cwd(), env=env, runtime_params=values

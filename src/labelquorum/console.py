@@ -63,7 +63,7 @@ def show_summary(
         f"in {sum(metrics['seconds'].values()):.1f} s on the {metrics['kernel']} kernel."
     )
     console.print(
-        f"The result agrees with the majority vote on {metrics['agreement']:.1%} of the voted items."
+        f"It agrees with the majority vote on {metrics['agreement']:.1%} of the voted items."
     )
     console.print("Confidence and estimated accuracy measure agreement; they are not calibrated.")
     console.print(f"Results: {folder}")

@@ -39,8 +39,8 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    classes : a count, a list of names, or a mapping from names to descriptions. By default, the labels
-        in the votes and the gold.
+    classes : a count, a list of names, or a mapping from names to descriptions. By default, the
+        labels in the votes and the gold.
     sources, encoder, abstain, unknown_votes, device : as the pipeline's parameters.
     idnc, ccnc : mappings of the settings to change.
     random_state : int, RandomState or None.
@@ -56,7 +56,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        classes: int | Sequence[Any] | Mapping[Any, str] | None = None,
+        classes: Any = None,
         *,
         sources: str | Sequence[str] = "default",
         encoder: str | None = None,
@@ -82,25 +82,27 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     ) -> "QuorumClassifier":
         """Fit on X, (N, D) features or N texts.
 
-        `y` holds the votes: (N,), (N, M), or a long DataFrame of task, worker and label, where a task is
-        a value of X's index or else a row number. `gold` is (N,). In both, None, NaN and -1 mean no
-        label. `edges` is (E, 2) row numbers, or a sparse (N, N) adjacency matrix.
+        `y` holds the votes: (N,), (N, M), or a long DataFrame of task, worker and label, where a
+        task is a value of X's index or else a row number. `gold` is (N,). In both, None, NaN and -1
+        mean no label. `edges` is (E, 2) row numbers, or a sparse (N, N) adjacency matrix.
         """
         settings = self.get_params() | {"idnc": self.idnc or {}, "ccnc": self.ccnc or {}}
         seed = settings.pop("random_state")
         seed = (
             seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
         )
-        counted = self.classes is None or isinstance(self.classes, int | np.integer)
+        counted = self.classes is None or isinstance(self.classes, int | np.integer | str)
         given = [] if counted else list(self.classes)
         options = parse_parameters(
             settings
             | {"seed": seed, "classes": self.classes if counted else list(map(spell, given))}
         )
         seed, device, declared = options.seed, resolve_device(options.device), options.classes
+        if isinstance(declared, str):
+            raise InputError("classes must be a count, a list or a mapping")
         if y is None and gold is None and declared is None:
             raise InputError(
-                "QuorumClassifier requires y to be passed, but the target y is None and classes is not set"
+                "QuorumClassifier requires y to be passed, but the target y is None: set classes"
             )
 
         items = self._items(X, edges, reset=True)
@@ -178,7 +180,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
             pairs = np.transpose(edges.nonzero()) if sp.issparse(edges) else np.asarray(edges)
             if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
                 raise InputError(
-                    f"edges must be (E, 2) row numbers or a sparse matrix, not {pairs.dtype} {pairs.shape}"
+                    f"edges must be sparse, or (E, 2) integers, not {pairs.dtype} {pairs.shape}"
                 )
             refuse(pairs[(pairs < 0) | (pairs >= n_items)], "edges", "values are no row of X")
             edges = as_edges(pairs, n_items)

@@ -35,7 +35,7 @@ class Model:
             raise InputError(f"{folder} holds no model")
         if (version := json.loads((place / FIELDS).read_text())["format_version"]) > FORMAT_VERSION:
             raise InputError(
-                f"{place} has format {version}, and this LabelQuorum reads up to {FORMAT_VERSION}: upgrade it"
+                f"{place} has format {version}, newer than {FORMAT_VERSION}: upgrade LabelQuorum"
             )
         return load_record(cls, place)
 

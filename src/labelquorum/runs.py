@@ -24,7 +24,7 @@ class Runs:
             )
 
     def versions(self, run: str | None = None) -> dict[str, str]:
-        """The version of each dataset that `run` wrote or built on; by default, the newest run's."""
+        """The version of each dataset that `run` wrote or built on; by default, the newest's."""
         finished = sorted(path.parent.name for path in self.out.glob(f"runs/[0-9]*/{VERSIONS}"))
         if run is not None and run not in finished:
             raise InputError(f"{self.out / 'runs'} has no finished run {run}")

@@ -46,6 +46,6 @@ def _numbers(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, f
 
 
 def _key(name: str) -> str:
-    """A source's name as part of a metric key. One that has to change gets a hash, to stay distinct."""
+    """A name as part of a metric key. One that has to change gets a hash, to stay distinct."""
     safe = re.sub(r"[^\w\- ]", "_", name)[:100]
     return safe if safe == name else f"{safe}_{zlib.crc32(name.encode()):08x}"

@@ -78,7 +78,7 @@ def resolve_device(device: str) -> str:
 
 
 def input_dropout(rate: float, width: int) -> nn.Dropout:
-    """Wide embeddings say everything several times. Narrow features do not, so fewer are dropped."""
+    """Wide embeddings say everything several times. Narrow features do not, so they lose fewer."""
     return nn.Dropout(rate * min(1.0, width / 384))
 
 

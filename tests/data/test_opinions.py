@@ -71,7 +71,8 @@ def test_nothing_on_held_out_items_or_marked_to_calibrate_trains(read):
 
 
 def test_rules_vote_beside_the_votes(read):
-    rules = "- {name: sales, label: spam, keywords: [buy, free]}\n- {name: denial, label: no, regex: '^no\\b'}"
+    rules = "- {name: sales, label: spam, keywords: [buy, free]}\n"
+    rules += "- {name: denial, label: no, regex: '^no\\b'}"
     opinions = read(ITEMS | {"rules.yml": rules, "votes.csv": "id,x\nb,spam\n"})[2]
     assert cast(opinions) == {(0, "sales", "spam"), (2, "denial", "no"), (1, "x", "spam")}
 

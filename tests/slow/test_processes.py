@@ -58,9 +58,11 @@ from labelquorum import QuorumClassifier
 X, truth = planted.blobs([1786] * 56, width=64, gap=4)
 rng, task = np.random.default_rng(1), np.repeat(np.arange(len(X)), 3)
 worker = rng.integers(400, size=len(task)) + np.tile([0, 400, 800], len(X))
-label = np.where(rng.random(len(task)) < rng.uniform(0.3, 0.9, 1200)[worker], truth[task], rng.integers(56, size=len(task)))
+knows = rng.random(len(task)) < rng.uniform(0.3, 0.9, 1200)[worker]
+label = np.where(knows, truth[task], rng.integers(56, size=len(task)))
 model = QuorumClassifier().fit(X, pd.DataFrame({"task": task, "worker": worker, "label": label}))
-print(json.dumps([(model.labels_ == truth).mean(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]))
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(json.dumps([(model.labels_ == truth).mean(), peak]))
 """
     accuracy, kilobytes = json.loads(
         subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[1])

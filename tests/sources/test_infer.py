@@ -18,7 +18,9 @@ def own_sources(tmp_path, monkeypatch):
         "def single(corpus): return np.zeros(len(corpus), int)\n"
         "def short(corpus): return [0, 1]\n"
         "def guess(corpus): return np.random.default_rng(1).integers(3, size=len(corpus))\n"
-        "def sign(corpus): return ['up' if x > 0.3 else 'down' if x < -0.3 else None for x in corpus.features[:, 0]]\n"
+        "def sign(corpus):\n"
+        "    first = corpus.features[:, 0]\n"
+        "    return ['up' if x > 0.3 else 'down' if x < -0.3 else None for x in first]\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
 

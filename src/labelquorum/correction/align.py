@@ -11,8 +11,8 @@ from labelquorum.geometry import one_hot, shares
 def match(clusters: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """(N, K) memberships as (N, C), renamed after the (N, C) `reference`.
 
-    Clusters and classes pair off by most co-occurrence. With K > C, each spare cluster joins the class
-    that it overlaps most; with K < C, some classes get no vote.
+    Clusters and classes pair off by most co-occurrence. With K > C, each spare cluster joins the
+    class that it overlaps most; with K < C, some classes get no vote.
     """
     together = clusters.T @ reference
     target = together.argmax(1)
@@ -26,9 +26,9 @@ def align(
 ) -> dict[str, np.ndarray]:
     """Each source's (N, K) memberships as (N, C) votes.
 
-    Every source is tried as the starting point, so their order does not matter, and the alignment with
-    the most agreement wins. The classes are then named after `anchor`, (N, C) evidence in the user's
-    classes, or else numbered from the largest down.
+    Every source is tried as the starting point, so their order does not matter, and the alignment
+    with the most agreement wins. The classes are then named after `anchor`, (N, C) evidence in the
+    user's classes, or else numbered from the largest down.
     """
     sources = {name: clusterings[name] for name in sorted(clusterings)}
 

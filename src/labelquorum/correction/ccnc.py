@@ -1,7 +1,7 @@
 """MULTI-CCNC: trains the classifier on every source's peer loss (Silva et al., eq. 4 and 5)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -89,7 +89,7 @@ class Ccnc:
         weight = self.settings.self_weight * (step.progress >= self.settings.warm_up)
         return weight * F.cross_entropy(logits, logits.argmax(1))
 
-    def kernel(self, step: Step) -> dict[str, float]:
+    def kernel(self, step: Step) -> dict[str, Any]:
         settings = self.settings
         return {
             "tau": settings.tau,
@@ -144,12 +144,13 @@ class Ccnc:
         if len(self.gold_items):
             items = self.gold_items[torch.randint(len(self.gold_items), (GOLD_BATCH,))]
             terms["gold"] = F.cross_entropy(self.network(self.features[items]), self.gold[items])
-        return {"loss": sum(terms.values()), **terms}
+        return {"loss": torch.stack([*terms.values()]).sum(), **terms}
 
     @torch.no_grad()
     def final_gamma(self) -> np.ndarray:
         """Gamma from the losses over all votes, and not only the last batches'."""
-        self.meta.counts.zero_(), self.meta.totals.zero_()
+        self.meta.counts.zero_()
+        self.meta.totals.zero_()
         items = self.votes.voted[sample_rows(len(self.votes.voted), 100_000)]
         batch = Batch.take(self.features, self.votes, items)
         losses = agreement(self.network(batch.features), batch, self.settings.floor, seed=0)

@@ -1,6 +1,7 @@
 """The meta-network that learns gamma, and its look-ahead update (Silva et al., eq. 6 to 9)."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,8 +32,8 @@ class MetaNetwork(nn.Module):
         super().__init__()
         self.layers = mlp(2, 16, 1)
         # A batch holds few votes of a sparse source, so losses are pooled with earlier batches'.
-        self.totals = nn.Buffer(torch.zeros(n_sources + 1))
-        self.counts = nn.Buffer(torch.zeros(n_sources + 1))
+        self.totals: Tensor = nn.Buffer(torch.zeros(n_sources + 1))
+        self.counts: Tensor = nn.Buffer(torch.zeros(n_sources + 1))
 
     def forward(self, losses: Tensor) -> Tensor:
         ratios = (losses[:-1] / losses[-1]).clamp(max=0.98)
@@ -70,13 +71,13 @@ def look_ahead(
     other_terms: Callable[[Tensor], Tensor],
     judge: Callable[[Tensor], Tensor],
     step_size: float,
-    **kernel: float,
+    **kernel: Any,
 ) -> Tensor:
     """Equation 9: `judge` of the logits after one SGD step on weights . peer losses + other terms.
 
     The result is differentiable in `weights`. The kernel has no second derivative, and needs none:
-    the step's gradient to the logits, `pull`, is linear in the weights, so the chain rule ends in the
-    slope of each peer loss along d judge / d pull.
+    the step's gradient to the logits, `pull`, is linear in the weights, so the chain rule ends in
+    the slope of each peer loss along d judge / d pull.
     """
     parameters, votes = dict(classifier.named_parameters()), batch.for_kernel() | kernel
     logits = classifier(batch.features)

@@ -1,8 +1,8 @@
 """MULTI-IDNC: takes the instance-dependent noise out of each source (Silva et al., eq. 1 to 3).
 
 Each source's votes are squeezed through a categorical code that is computed from the features. What
-the code keeps must be cheap (the KL term), must explain the source's vote through a class-conditional
-decoder, and must agree with the other sources' codes (the interaction term).
+the code keeps must be cheap (the KL term), must explain the source's vote through a
+class-conditional decoder, and must agree with the other sources' codes (the interaction term).
 """
 
 import logging
@@ -99,8 +99,9 @@ class Idnc(nn.Module):
     def interaction(self, codes: Tensor, batch: Batch) -> Tensor:
         """The Jensen-Shannon bound: how well a critic tells an item's codes from shuffled ones.
 
-        Shifting each source's rows by its own amount samples the product of the marginals. The critic
-        sees the mean code and its squared length, so it takes any number of sources in any order.
+        Shifting each source's rows by its own amount samples the product of the marginals. The
+        critic sees the mean code and its squared length, so it takes any number of sources in any
+        order.
         """
         (rows, sources), n_rows = batch.pairs.T, len(batch.features)
         shifts = torch.randperm(max(n_rows, len(batch.counts)), device=rows.device)
@@ -119,8 +120,8 @@ def correct_instance_noise(
 ) -> tuple[Votes, pd.DataFrame]:
     """The same votes with corrected probabilities, and the training curves.
 
-    A source that only ever votes for one class passes unchanged: no decoder can be learnt for it, and
-    the others would only pull it towards the commonest vote.
+    A source that only ever votes for one class passes unchanged: no decoder can be learnt for it,
+    and the others would only pull it towards the commonest vote.
     """
     everything, varied = votes, ~votes.one_sided[votes.source]
     votes = everything.where(varied)

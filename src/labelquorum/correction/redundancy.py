@@ -2,7 +2,8 @@
 
 If b is a copy of a with random changes, then once a's vote is known, b says nothing more about any
 third source. So b is dropped when its partial correlation with every other source, given a, is no
-more than chance, while a's, given b, is far from it. A source that votes at random passes the same test.
+more than chance, while a's, given b, is far from it. A source that votes at random passes the same
+test.
 """
 
 import numpy as np
@@ -16,7 +17,7 @@ CHANCE, CLEAR = 4.0, 8.0  # in standard errors
 
 
 def find_copies(votes: Votes) -> dict[str, str]:
-    """Each redundant source, with the one that stands for it. Only sources that never abstain count."""
+    """Each redundant source, and the one that stands for it, among those that never abstain."""
     votes = votes.of_items(votes.voted[sample_rows(len(votes.voted), 20_000)])
     votes = votes.without(np.array(votes.names)[votes.counts < votes.n_items])
     n, n_sources, n_classes = votes.n_items, votes.n_sources, votes.n_classes
@@ -43,7 +44,7 @@ def find_copies(votes: Votes) -> dict[str, str]:
 def _partial_agreement(
     labels: np.ndarray, marks: sp.csr_array, given: int, n_classes: int
 ) -> np.ndarray:
-    """(M, M) z-scores: how often two sources agree, against shuffling within each vote of `given`."""
+    """(M, M) z-scores: two sources' agreement, against shuffling within each vote of `given`."""
     n_sources = labels.shape[1]
     excess, variance = np.zeros((n_sources, n_sources)), np.ones((n_sources, n_sources))
     for label in np.unique(labels[:, given]):

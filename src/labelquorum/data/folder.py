@@ -90,14 +90,14 @@ class Folder:
         return next(filter(None, map(table.find, [self.options.id or "id", "id", "task"])), None)
 
     def table(self, role: str, given: list[str] | str | None = None) -> Table | None:
-        """The table for `role`: the file or the items' columns that are `given`, else the folder's."""
+        """The table for `role`: the `given` file or columns of the items, else the folder's."""
         if self.is_sample and role == "truth" and not given:
             return Table(load_digits(as_frame=True).target.to_frame("label"), SAMPLE_DATA)
         if not given:
             return self.read(path) if (path := self.find(role)) else None
         names = [given] if isinstance(given, str) else given
-        if (path := "+".join(names)).lower().endswith(SUFFIXES):
-            return self.read(Path(path))
+        if (file := "+".join(names)).lower().endswith(SUFFIXES):
+            return self.read(Path(file))
         frame = pd.concat([self.items[name] for name in names], axis=1)
         return replace(
             self.items, frame=frame if role == "votes" else frame.set_axis(["label"], axis=1)

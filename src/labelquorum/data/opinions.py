@@ -1,4 +1,4 @@
-"""What the user knows already: the classes, votes and gold. Shared by the pipeline and the estimator."""
+"""What the user knows already: the classes, votes and gold."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -64,7 +64,7 @@ def drop_abstentions(
 def settle_classes(
     declared: int | list[str] | None, labels: Iterable[str]
 ) -> tuple[list[str], bool]:
-    """The class names, and whether the user gave any. `labels` are those of votes, rules and gold."""
+    """The class names, and whether the user gave any. `labels` are from votes, rules and gold."""
     if isinstance(declared, list):
         folded = [fold(name) for name in declared]
         refuse({n for n in folded if folded.count(n) > 1}, "classes", "names occur more than once")
@@ -73,8 +73,9 @@ def settle_classes(
     names = list(spellings.values())
     if declared and len(names) > declared:
         raise InputError(
-            f"classes={declared}, but the votes and gold hold {len(names)} labels: {examples(sorted(names), 12)}. "
-            "Declare the classes by name, and set unknown_votes=abstain to pass over the others."
+            f"classes={declared}, but the votes and gold hold {len(names)} labels: "
+            f"{examples(sorted(names), 12)}. Declare the classes by name, and set "
+            "unknown_votes=abstain to pass over the others."
         )
     if declared and names and set(names) <= (numbers := set(map(str, range(declared)))):
         names = list(numbers)
@@ -100,6 +101,14 @@ def class_indices(labels: pd.Series, classes: list[str]) -> np.ndarray:
     return np.array([places.get(fold(label), -1) for label in distinct] + [-1])[codes]
 
 
+def check_stray_votes(
+    strays: Collection[str], classes: list[str], unknown: str, where: str
+) -> None:
+    if unknown == "error":
+        remedy = "To count these as abstentions, set unknown_votes=abstain."
+        refuse(strays, where, f"labels are not among the classes {examples(classes, 12)}", remedy)
+
+
 def encode_votes(
     votes: pd.DataFrame, classes: list[str], ids: Sequence[object], unknown: str, where: str
 ) -> Votes:
@@ -109,11 +118,7 @@ def encode_votes(
     rows = votes.assign(
         source=sources.codes.astype(np.int64), label=class_indices(votes.label, classes)
     )
-    if unknown == "error":
-        remedy = f"The classes are {examples(classes, 12)}. To count these as abstentions, set unknown_votes=abstain."
-        refuse(
-            votes.label[rows.label < 0].unique(), where, "labels are not among the classes", remedy
-        )
+    check_stray_votes(votes.label[rows.label < 0].unique(), classes, unknown, where)
     rows = rows[rows.label >= 0].drop_duplicates()
     weights = (
         rows["probability"].fillna(1.0).to_numpy() if "probability" in rows else np.ones(len(rows))
@@ -124,7 +129,7 @@ def encode_votes(
     item, source = np.divmod(keys, max(len(names), 1))
 
     def refuse_votes(bad: np.ndarray, what: str) -> None:
-        refuse([f"{names[source[v]]} on id {ids[item[v]]}" for v in np.unique(bad)], where, what)
+        refuse([f"{names[source[v]]} on id {ids[item[v]]}" for v in sorted(set(bad))], where, what)
 
     refuse_votes(vote[(weights < 0) | (weights > 1)], "probabilities are not from 0 to 1")
     probabilities, listed = (
@@ -139,8 +144,8 @@ def encode_votes(
     )
     partial = np.flatnonzero(left > 0)  # what is not assigned goes evenly to the other classes
     probabilities[partial] += left[partial] * shares(~listed[partial])
-    votes_ = Votes.build(names, len(ids), item, source, shares(probabilities))
-    return votes_.where(votes_.probabilities.any(1))
+    encoded = Votes.build(names, len(ids), item, source, shares(probabilities))
+    return encoded.where(encoded.probabilities.sum(1) > 0)
 
 
 def encode_gold(gold: pd.DataFrame, classes: list[str], n_items: int, where: str) -> np.ndarray:

@@ -13,7 +13,7 @@ from labelquorum.errors import InputError, refuse
 
 @dataclass(frozen=True)
 class Rule:
-    """Votes for `label` where a keyword occurs as a whole word, or `regex` matches. Case is ignored."""
+    """Votes for `label` where a keyword is a whole word, or `regex` matches, in any letter case."""
 
     __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
 

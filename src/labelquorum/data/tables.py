@@ -137,7 +137,7 @@ def read_table(path: Path, dialect: Dialect) -> Table:
         raise
     except UnicodeError as error:
         raise InputError(
-            f"{path.name} has another encoding: save it as UTF-8, or set encoding=cp1252, utf-16, ..."
+            f"{path.name} has another encoding: save it as UTF-8, or set encoding= (cp1252, utf-16)"
         ) from error
     except Exception as error:  # each library has its own errors for a damaged file
         raise InputError(

@@ -30,7 +30,8 @@ def cached(
 ) -> np.ndarray:
     """(N, D) `compute` of each input, called only on batches of those that `model` has not seen.
 
-    Each batch is committed, so an interrupted run loses one batch. The cache holds hashes, not content.
+    Each batch is committed, so an interrupted run loses one batch. The cache holds hashes, not
+    content.
     """
     keys, unseen, found = [], {}, {}
     cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)

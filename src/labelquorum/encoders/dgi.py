@@ -32,6 +32,7 @@ def fit(
     """The layer's weights, as one vector. `mix_in(loss, real, corrupted)` may change the loss."""
     step_matrix, encoder = diffusion(edges), layer(attributes.shape[1])
     real = torch.from_numpy(step_matrix @ attributes).to(device)
+    corrupted = real
     library = import_extra("torch_geometric.nn", "graphs")
     model = library.DeepGraphInfomax(
         WIDTH,
@@ -48,7 +49,6 @@ def fit(
         value = model.loss(positive, negative, summary)
         return {"loss": mix_in(value, positive, negative) if mix_in else value}
 
-    corrupted = real
     train("DGI", model, loss, len(attributes), SCHEDULE)
     return parameters_to_vector(encoder.parameters()).detach().cpu().numpy()
 

@@ -69,7 +69,7 @@ def encode_texts(model: Pretrained, texts: list[str], device: str) -> np.ndarray
 def encode_images(
     model: Pretrained, images: list[Image], device: str, distort: bool = False
 ) -> np.ndarray:
-    """The pooled output for each image, resized whole to the model's size, or for a distortion of it."""
+    """The class token or mean feature map of each image, or of a distortion, resized whole."""
 
     @cache
     def parts() -> tuple[Any, Any]:

@@ -14,7 +14,7 @@ UNLIKE_UNITS = 20  # columns whose ranges differ by more are in different units
 
 
 def is_sparse(vectors: Matrix) -> bool:
-    """Whether these are counts or the like. Judged by content, so the file's format cannot matter."""
+    """Whether these are like word counts. Judged by content, so a file's format cannot matter."""
     n, width = vectors.shape
     return bool(width >= 100 and (vectors != 0).sum() < 0.2 * n * width)
 

@@ -15,13 +15,14 @@ from labelquorum.errors import InputError, examples
 
 
 def encode_truth(truth: pd.DataFrame, opinions: Opinions) -> np.ndarray:
-    """Rows of item and label as (N,) codes, -1 where unknown. A label outside named classes is past C."""
+    """Rows of item and label as (N,) codes: -1 where unknown, C or more outside named classes."""
     codes = pd.factorize(truth.label.map(fold), sort=True)[0]
     if opinions.named and len(truth):
         places = class_indices(truth.label, opinions.classes)
         if (places < 0).all():
             raise InputError(
-                f"truth: no label ({examples(truth.label.unique())}) is among the classes ({examples(opinions.classes)})"
+                f"truth: no label ({examples(truth.label.unique())}) is among the classes "
+                f"({examples(opinions.classes)})"
             )
         codes = np.where(places >= 0, places, len(opinions.classes) + codes)
     encoded = np.full(len(opinions.gold), -1)
@@ -30,7 +31,7 @@ def encode_truth(truth: pd.DataFrame, opinions: Opinions) -> np.ndarray:
 
 
 def score(labels: np.ndarray, truth: np.ndarray, named: bool) -> dict[str, float]:
-    """Over the items that have both. Unnamed clusters are first matched one to one with the truth."""
+    """Over the items that have both. Unnamed clusters are matched one to one with the truth."""
     both = (labels >= 0) & (truth >= 0)
     if not both.any():
         return {}

@@ -35,7 +35,9 @@ def item_map(features: np.ndarray, labels: np.ndarray) -> str:
     points = np.pad(points, ((0, 0), (0, 1)))[:, :2]
     figure = Figure((8, 5.2), layout="constrained")
     axes = figure.subplots()
-    axes.scatter(*points.T, s=12, c=list(map(colour_of, labels)), linewidths=0, alpha=0.8)
+    axes.scatter(
+        points[:, 0], points[:, 1], s=12, c=list(map(colour_of, labels)), linewidths=0, alpha=0.8
+    )
     for label in np.unique(labels)[:40]:
         box = {
             "boxstyle": "round",
@@ -43,8 +45,10 @@ def item_map(features: np.ndarray, labels: np.ndarray) -> str:
             "edgecolor": colour_of(label),
             "alpha": 0.9,
         }
+        x, y = np.median(points[labels == label], 0)
         axes.text(
-            *np.median(points[labels == label], 0),
+            x,
+            y,
             str(label + 1),
             ha="center",
             va="center",

@@ -65,7 +65,7 @@ def confusions_table(quorum: Quorum, verdict: Verdict, classes: list[str]) -> pd
 
 
 def doubt(quorum: Quorum, verdict: Verdict) -> np.ndarray:
-    """(N,) the chance that the label is wrong, or that the majority vote is, whichever is larger."""
+    """(N,) the chance that the majority vote is wrong or, with no vote, that the label is."""
     majority, probabilities = quorum.votes.majority(), verdict.probabilities
     judged = np.where(majority >= 0, majority, probabilities.argmax(1))
     return 1 - probabilities[np.arange(len(judged)), judged]

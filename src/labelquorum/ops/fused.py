@@ -23,7 +23,8 @@ def gumbel_peer_loss(
     """Each source's peer loss (Silva et al., eq. 4) on Gumbel-Softmax samples of its votes.
 
     With `l = -log(softmax(logits) + floor)` and `z[i, m]` a sample of `source_logits[i, m]`,
-    `losses[m]` is the mean of `z[i, m] . (l[i] - alpha * l[peer(i)])` over the rows where `m` voted.
+    `losses[m]` is the mean of `z[i, m] . (l[i] - alpha * l[peer(i)])` over the rows that `m` voted
+    on.
 
     Args:
         logits: (B, C) float32, the classifier's output.
@@ -85,7 +86,7 @@ def gumbel_softmax(
 def draws(
     seed: Seed, shape: tuple[int, int, int], device: torch.device | str = "cpu"
 ) -> tuple[Tensor, Tensor]:
-    """What `seed` draws: (B, M, C) uniform numbers, whose `-log(-log(u))` is the noise, and peers."""
+    """What `seed` draws: (B, M, C) uniform `u`, with `-log(-log(u))` the noise, and (B,) peers."""
     uniforms = torch.empty(shape, dtype=torch.float32, device=device)
     peers = torch.empty(shape[0], dtype=torch.int32, device=device)
     call = describe(uniforms, None, tau=1.0, seed=seed)

@@ -1,6 +1,6 @@
 """The inferred sources. Each is a function from a `Corpus` to one opinion per item:
 
-- cluster numbers (N,), where -1 abstains, or memberships (N, K), which are aligned with the classes;
+- cluster numbers (N,), where -1 abstains, or memberships (N, K), which get aligned;
 - class names (N,), where None abstains, or a DataFrame of probabilities with a column per class.
 """
 

@@ -1,8 +1,8 @@
 """BATM (Wang et al., 2020): a topic model trained as a bidirectional Wasserstein GAN.
 
 A critic with clipped weights must tell (a text, the encoder's topics) from (the generator's text,
-Dirichlet topics). Three changes let it learn in seconds: the critic has no batch norm, it sees the words
-scaled up, and the generator starts at the corpus's word shares.
+Dirichlet topics). Three changes let it learn in seconds: the critic has no batch norm, it sees the
+words scaled up, and the generator starts at the corpus's word shares.
 """
 
 import numpy as np

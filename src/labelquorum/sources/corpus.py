@@ -30,10 +30,10 @@ class Corpus:
     descriptions: list[str] | None = None  # of the classes, where the user named them
     texts: list[str] | None = None
     images: list[Image] | None = None
-    words: sp.csr_array | None = None  # (N, W) TF-IDF of the texts
+    words: Any = None  # (N, W) sparse TF-IDF of the texts
     edges: sp.csr_array | None = None  # (N, N) symmetric
     distorted: np.ndarray | None = None  # (N, D) features of a distorted copy of each image
-    likeness: np.ndarray | None = None  # (N, C) cosine of each text to each class description
+    likeness: Any = None  # (N, C) cosine of each text to each class description
     hint: np.ndarray | None = None  # (N, C) what the user's own sources and gold say
     _made: dict[Callable[..., Any], Any] = field(default_factory=dict, repr=False)
 

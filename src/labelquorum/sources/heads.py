@@ -60,8 +60,8 @@ def scan(corpus: Corpus) -> np.ndarray:
 
 
 def spice(corpus: Corpus) -> np.ndarray:
-    """Niu et al. (2021), SPICE-Self: each cluster's surest items make a prototype, and the items nearest
-    to it take its label. The last stage, which retrains the encoder, is left out."""
+    """Niu et al. (2021), SPICE-Self: each cluster's surest items make a prototype, and the items
+    nearest to it take its label. The last stage, which retrains the encoder, is left out."""
     n_classes = corpus.n_classes
 
     def losses(head: Callable[[np.ndarray], Tensor], step: Step) -> Tensor:

@@ -12,11 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from labelquorum.correction.align import align
 from labelquorum.correction.redundancy import find_copies
 from labelquorum.data.items import Items
-from labelquorum.data.opinions import Opinions, class_indices
+from labelquorum.data.opinions import Opinions, check_stray_votes, class_indices
 from labelquorum.data.tables import spelled
 from labelquorum.data.votes import Quorum, Votes
 from labelquorum.encoders.featurizer import Embedding
-from labelquorum.errors import InputError, examples, refuse
+from labelquorum.errors import InputError
 from labelquorum.geometry import one_hot, sample_rows, shares
 from labelquorum.sources import Source
 from labelquorum.sources.corpus import Corpus
@@ -81,9 +81,7 @@ def infer_labels(
         opinions.votes.tally()[rows] + 10 * one_hot(opinions.gold[rows], corpus.n_classes),
     )
     if not anchor.any() and untied_names(opinions):
-        raise InputError(
-            f"no source votes in the class names, so nothing ties them to the items{_reasons(dropped)}"
-        )
+        raise InputError(f"no source ties the class names to the items{_reasons(dropped)}")
     if (anchor.max(0) > 0).all():
         corpus.hint = shares(anchor) ** 2
     consult({name: source for name, source in chosen.items() if source.clusters})
@@ -153,14 +151,8 @@ def _as_column(
     if isinstance(answer, pd.DataFrame) and may_be_named:
         places = class_indices(spelled(answer.columns.to_series()), corpus.classes)
         if (places >= 0).any():
-            if unknown_votes == "error":
-                remedy = f"The classes are {examples(corpus.classes, 12)}. To count these as abstentions, set unknown_votes=abstain."
-                refuse(
-                    answer.columns[places < 0],
-                    f"source {name}",
-                    "labels are not among the classes",
-                    remedy,
-                )
+            strays = answer.columns[places < 0]
+            check_stray_votes(strays, corpus.classes, unknown_votes, f"source {name}")
             known = places[column.argmax(1), None] >= 0
             return shares(column @ one_hot(places, corpus.n_classes)) * known, True
     return shares(column), False

@@ -47,7 +47,8 @@ def candidates(corpus: Corpus, points: np.ndarray) -> list[np.ndarray]:
     if corpus.hint is not None:
         return [fit(n_classes, corpus.hint)]
     found = [fit(n_classes) for _ in range(RESTARTS)]
-    # Random starts give a large class two centres and a small one none. Merging more clusters does not.
+    # Random starts give a large class two centres and a small one none. Merging more clusters does
+    # not.
     for factor in (1.5, 2, 3):
         k = min(int(factor * n_classes), len(sample))
         pieces = one_hot(fit(k), k)
@@ -90,8 +91,8 @@ def _merge(links: np.ndarray, n_classes: int, cohesion: Cohesion) -> np.ndarray:
 
 
 def _quality(corpus: Corpus, points: np.ndarray, labels: np.ndarray) -> float:
-    """Tight clusters, that an item's neighbours share. Both terms favour equal sizes, so the entropy of
-    the sizes is charged against them."""
+    """Tight clusters, that an item's neighbours share. Both terms favour equal sizes, so the
+    entropy of the sizes is charged against them."""
     members = one_hot(labels, corpus.n_classes)
     scatter = np.square(points - (shares(members.T) @ points)[labels]).mean()
     if corpus.edges is not None:  # real edges cross classes too often to judge by

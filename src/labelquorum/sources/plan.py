@@ -29,7 +29,7 @@ def choose_sources(wanted: list[str], items: Items, opinions: Opinions) -> dict[
             raise InputError(f"source {name} needs {source.needs}")
     if untied_names(opinions) and all(source.clusters for source in chosen.values()):
         raise InputError(
-            "nothing ties the class names to the items: give votes or gold, or set classes to a count"
+            "nothing ties the class names to the items: give votes, gold, or a count as classes"
         )
     return chosen
 

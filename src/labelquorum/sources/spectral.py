@@ -10,7 +10,8 @@ from labelquorum.sources.partition import partition
 
 def spectral(corpus: Corpus) -> np.ndarray:
     if corpus.edges is not None:
-        # A real graph's slowest modes are its stray pieces, so keep those that the attributes follow.
+        # A real graph's slowest modes are its stray pieces, so keep those that the attributes
+        # follow.
         modes = compress(unit(corpus.smooth(corpus.components, 100)), 4 * corpus.n_classes)
         return partition(corpus, unit(modes / np.sqrt(modes.std(0) + 1e-12)))
     # Subspace iteration. Unlike Lanczos, it copes with a graph in several pieces.

@@ -30,7 +30,7 @@ def word_likelihoods(words: sp.csr_array, members: np.ndarray) -> np.ndarray:
 
 
 def word_score(words: sp.csr_array, labels: np.ndarray) -> float:
-    """How well a clustering predicts the words, less most of the cost of naming each item's cluster."""
+    """How well a clustering predicts the words, less most of the cost of naming the clusters."""
     members = one_hot(labels, labels.max() + 1)
     fit = (members * word_likelihoods(words, members)).sum(1).mean()
     return float(fit - 0.75 * entr(members.mean(0)).sum())
