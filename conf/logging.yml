@@ -17,7 +17,8 @@ loggers:
   kedro: {level: WARNING}
   kedro.pipeline.node: {level: CRITICAL}  # these two repeat an error that is shown anyway
   kedro.runner: {level: CRITICAL}
-  kedro_mlflow: {level: WARNING}
+  kedro_mlflow.config: {level: WARNING}
+  kedro_mlflow.framework: {level: WARNING}
   kedro_viz: {level: ERROR}
 
 root:

@@ -1,9 +1,10 @@
 """The `labelquorum` command: a thin front for the Kedro pipelines, for use in any folder."""
 
+import logging
 import os
+import re
 import subprocess
 import sys
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,9 @@ def hush() -> None:
 
     The `kedro` command calls this as an entry point, before it loads the plugins.
     """
-    warnings.filterwarnings("ignore", "register_new_resolver|.*Add type hints to the `predict`")
+    notes = re.compile("register_new_resolver|Add type hints to the `predict`")
+    logging.captureWarnings(True)  # MLflow overrides the `warnings` module's own filters
+    logging.getLogger("py.warnings").addFilter(lambda record: not notes.search(record.getMessage()))
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
 
 

@@ -28,7 +28,7 @@ def saved(write):
         ("items.tsv", TABLE.to_csv(sep="\t", index=False)),
         ("items.csv", TABLE.to_csv()),
         ("Items.CSV", "\ufeff" + TABLE.to_csv(index=False).replace("\n", "\r\n")),
-        ("items.csv", "Reviews;\n\n" + TABLE.to_csv(sep=";", index=False) + ";\n;\n"),
+        ("items.csv", "Reviews;\n\n" + TABLE.to_csv(sep=";", index=False) + ";\n  \n;\n"),
         ("items.csv", TABLE.rename(columns={"id": " ID", "text": "Text "}).to_csv(index=False)),
     ],
 )
@@ -100,6 +100,8 @@ def test_holdout_follows_the_seed_and_a_split_column_wins(read):
         ({"items.csv": "a;b\n1.234;1\n2,5;2\n"}, "thousands"),
         ({"items.csv": "id,a,b\np,1,\nq,inf,2\nr,1,1\n"}, r"infinite features \(2: 'p', 'q'\)"),
         ({"items.csv": "a,split\n1,train\n2,tset\n"}, "'tset'"),
+        ({"items.csv": "id,a,b\n1,1,2\n2,2,2\n3,4,1\nTotal,7,5\n"}, "total of the others"),
+        ({"items.csv": "id,text\n1,\n2, \n"}, "every text is empty"),
         ({"items.csv": "a\n1\n"}, "more classes"),
         ({"items.csv": "id\n1\n2\n"}, "no text, image or numeric"),
         (

@@ -16,7 +16,7 @@ def cast(opinions):
 @pytest.mark.parametrize(
     "votes",
     [
-        "id,source,label\nb,y,None\na,x,Spam\na,y,spam \na,x,Spam\nc,z,\n",
+        "id,source,label\nb,y,None\na,x,Spam\na,y,spam \na, x,Spam\nc,z,\n",
         "task,worker,label\nb,y,None\na,x,Spam\na,y,Spam\nc,z,-1\n",
         "id,y,x,z\nc,-1,NaN,\nb,None,,\na,spam,Spam,\n",
         "x,y,z\nSpam,Spam,\n,None,\n-1,-1.0,\n",
@@ -35,6 +35,11 @@ def test_votes_and_gold_as_columns_of_the_items(read):
     assert items.vectors.shape == (3, 2)
     assert opinions.classes == ["2", "10"]
     assert opinions.gold.tolist() == [-1, 0, 1]
+
+
+def test_one_source_in_two_spellings(read):
+    votes = "id,source,label\na,Zoé,p\nb,zoe\u0301,q\n"
+    assert read(ITEMS | {"votes.csv": votes})[2].votes.names == ["Zoé"]
 
 
 def test_probabilities(read):

@@ -65,6 +65,16 @@ def test_metrics_agree_with_the_labels(project, first):
     assert list(first.metrics["fitted"]["sources"]) == first.csv("sources").source.tolist()
 
 
+def test_the_first_rows_of_the_review_name_the_clusters(project, first):
+    review = first.csv("review").head(9)
+    assert (review.why == "typical").all()
+    review.assign(label=project.truth.set_index("id").label[review.id].to_numpy()).to_csv(
+        project.folder / "named.csv", index=False
+    )
+    named = project.run("named", "--holdout", "0.25", "--gold", "named.csv")
+    assert (named.labels.label == project.truth.label).mean() > 0.9
+
+
 def test_summary(first):
     for part in [
         *first.csv("sources").source,

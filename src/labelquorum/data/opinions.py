@@ -1,5 +1,6 @@
 """What the user knows already: the classes, votes and gold."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -91,7 +92,7 @@ def settle_classes(
             else "no votes or gold name any"
         )
         raise InputError(f"set classes, to a count or to names: {found}")
-    return classes, bool(names)
+    return classes, not all(re.fullmatch(r"cluster_\d+", name) for name in classes)
 
 
 def class_indices(labels: pd.Series, classes: list[str]) -> np.ndarray:

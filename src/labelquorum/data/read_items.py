@@ -30,6 +30,8 @@ def read_items(folder: Folder) -> Items:
             "\n".join(filter(None, row)).replace("\r\n", "\n").strip()
             for row in zip(*parts, strict=True)
         ]
+        if not any(texts):
+            raise InputError(f"{table.name}: every text is empty")
     elif "image" in table and not options.columns:
         base = folder.path if folder.path.is_dir() else folder.path.parent
         images = as_images(table["image"], ids, base, table.name)
@@ -92,6 +94,8 @@ def _numeric_columns(folder: Folder) -> Matrix | None:
         "columns vary too little for their size to be kept as float32",
         "Subtract a typical value from each.",
     )
+    if len(values) > 3 and values[-1].any() and np.allclose(values[-1], values[:-1].sum(0)):
+        raise InputError(f"{table.name}: the last row is the total of the others. Remove it.")
     return as_vectors(values, table.name, folder.ids.tolist())
 
 

@@ -17,7 +17,7 @@ from labelquorum.data.opinions import (
 )
 from labelquorum.data.read_items import INDEX_LIKE
 from labelquorum.data.rules import Rule, read_rules
-from labelquorum.data.tables import Table, fold, spelled
+from labelquorum.data.tables import Table, fold, spelled, unified
 from labelquorum.errors import InputError, refuse
 
 
@@ -72,7 +72,7 @@ def _vote_rows(folder: Folder, table: Table) -> pd.DataFrame:
         return long_form(
             table.frame[[name for name in others if name != folder.id_column(table)]], items
         )
-    sources = spelled(table[source])
+    sources = unified(table[source])
     refuse(np.flatnonzero(sources.isna()) + 1, table.name, "rows have no source")
     votes = pd.DataFrame(
         {"item": items, "source": pd.Categorical(sources), "label": spelled(table["label"])}

@@ -100,6 +100,14 @@ def spelled(values: pd.Series) -> pd.Series:
     return pd.Series(spellings[codes], index=values.index, dtype=object)
 
 
+def unified(names: pd.Series) -> pd.Series:
+    """`spelled`, with one spelling for names that `fold` makes equal."""
+    names = spelled(names)
+    distinct = sorted(names.dropna().unique(), reverse=True)
+    chosen = {fold(name): name for name in distinct}
+    return names.map({name: chosen[fold(name)] for name in distinct})
+
+
 def find_table(folder: Path, stem: str, suffixes: tuple[str, ...] = SUFFIXES) -> Path | None:
     names = {stem + suffix for suffix in suffixes}
     found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
@@ -163,7 +171,7 @@ def _read_delimited(path: Path, dialect: Dialect) -> tuple[pd.DataFrame, str]:
             file.seek(0)
         delimiter = delimiter or ","
         cells = pd.DataFrame(csv.reader(file, delimiter=delimiter, strict=True), dtype="str")
-    return cells.mask(cells == ""), delimiter
+    return cells.mask(cells.apply(lambda column: column.str.strip() == "")), delimiter
 
 
 def _under_header(cells: pd.DataFrame, path: Path) -> pd.DataFrame:

@@ -33,8 +33,8 @@ def item_map(features: np.ndarray, labels: np.ndarray) -> str:
             perplexity=min(30, len(rows) / 4), max_iter=400, random_state=0
         ).fit_transform(points)
     points = np.pad(points, ((0, 0), (0, 1)))[:, :2]
-    figure = Figure((8, 5.2), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure((8, 4.6))
+    axes = figure.add_axes((0, 0, 1, 1))
     axes.scatter(
         points[:, 0], points[:, 1], s=12, c=list(map(colour_of, labels)), linewidths=0, alpha=0.8
     )
@@ -49,7 +49,7 @@ def item_map(features: np.ndarray, labels: np.ndarray) -> str:
         axes.text(
             x,
             y,
-            str(label + 1),
+            str(label),
             ha="center",
             va="center",
             bbox=box,

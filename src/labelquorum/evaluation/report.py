@@ -68,7 +68,7 @@ def write_report(
         sources=_records(sources.nlargest(MAX_SOURCES, "coverage").sort_index()),
         n_sources=len(sources),
         slips={row["source"]: row for row in _records(slips)},
-        doubtful=_records(review.head(MAX_DOUBTFUL)),
+        doubtful=_records(review[review["why"] == "doubtful"].head(MAX_DOUBTFUL)),
     )
 
 

@@ -11,7 +11,7 @@ from labelquorum.data.votes import Quorum
 from labelquorum.encoders.featurizer import Embedding
 from labelquorum.geometry import one_hot, shares, unit
 
-REVIEW_ROWS = 200
+REVIEW_ROWS, TYPICAL_ROWS = 200, 3
 EXCERPT = 300
 
 
@@ -72,20 +72,28 @@ def doubt(quorum: Quorum, verdict: Verdict) -> np.ndarray:
 
 
 def review_table(
-    items: pd.DataFrame, opinions: Opinions, quorum: Quorum, verdict: Verdict
+    items: pd.DataFrame, embedding: Embedding, opinions: Opinions, quorum: Quorum, verdict: Verdict
 ) -> pd.DataFrame:
-    """The most doubtful fitted items without gold. With `label` filled in, it is a gold table."""
+    """Fitted items without gold that are worth a look. With `label` filled in, it is a gold table.
+
+    Unnamed clusters come first, with their typical items: doubtful ones alone would misname them.
+    """
     doubts, names = doubt(quorum, verdict), np.array([*opinions.classes, ""], dtype=object)
-    open_ = np.flatnonzero(
-        ~items["held_out"].to_numpy() & (opinions.gold < 0) & (opinions.calibration < 0)
+    open_ = ~items["held_out"].to_numpy() & (opinions.gold < 0) & (opinions.calibration < 0)
+    labels = np.where(open_, verdict.probabilities.argmax(1), -1)
+    count = 0 if opinions.named else TYPICAL_ROWS
+    typical = np.concatenate(typical_items(embedding, labels, len(opinions.classes), count))
+    others = np.setdiff1d(np.flatnonzero(open_), typical)
+    rows = np.concatenate(
+        [typical, others[np.argsort(-doubts[others], kind="stable")[:REVIEW_ROWS]]]
     )
-    rows = open_[np.argsort(-doubts[open_], kind="stable")[:REVIEW_ROWS]]
     probabilities = verdict.probabilities[rows]
     return pd.DataFrame(
         {
             "id": items["id"].to_numpy()[rows],
             "label": "",
             "use": "train",
+            "why": np.where(np.arange(len(rows)) < len(typical), "typical", "doubtful"),
             "suggested": names[probabilities.argmax(1)],
             "confidence": probabilities.max(1),
             "majority_vote": names[quorum.votes.majority()[rows]],

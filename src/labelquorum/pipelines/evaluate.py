@@ -45,7 +45,7 @@ def tabulate(
         "sources": tables.sources_table(quorum, training["gamma"], verdict, n_fitted),
         "confusions": tables.confusions_table(quorum, verdict, opinions.classes),
         "classes": tables.classes_table(items, embedding, vocabulary, opinions.classes, verdict),
-        "review": tables.review_table(items, opinions, quorum, verdict),
+        "review": tables.review_table(items, embedding, opinions, quorum, verdict),
     }
 
 

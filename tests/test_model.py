@@ -1,0 +1,38 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from labelquorum.data.items import Items
+from labelquorum.errors import InputError
+from labelquorum.model import Model
+
+STORED = Path(__file__).parent / "stored/format-1"
+TEXTS = ["goal match team", "soup bread oven", "orbit planet comet"]
+ITEMS = Items(np.zeros(3, bool), texts=TEXTS, vectors=np.eye(3, 2, dtype=np.float32))
+
+
+def test_a_model_in_format_1_opens_whole():
+    model = Model.load(STORED)
+    assert model.classes == ["food", "space", "sport"]
+    assert [(rule.name, rule.keywords) for rule in model.rules] == [("soup", ["soup"])]
+    expected = np.array(json.loads((STORED / "expected.json").read_text()))
+    assert model.probabilities(ITEMS) == pytest.approx(expected, abs=1e-4)
+    assert expected.argmax(1).tolist() == [2, 0, 1]
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    fields = shutil.copytree(STORED, tmp_path / "model") / "fields.json"
+    fields.write_text(json.dumps(json.loads(fields.read_text()) | {"format_version": 2}))
+    with pytest.raises(InputError, match="upgrade LabelQuorum"):
+        Model.load(tmp_path)
+
+
+def test_other_items_than_it_was_fitted_on_are_refused():
+    model = Model.load(STORED)
+    with pytest.raises(InputError, match="takes 2 features, not 3"):
+        model.probabilities(Items(ITEMS.held_out, texts=TEXTS, vectors=np.eye(3)))
+    with pytest.raises(InputError, match="fitted on texts"):
+        model.probabilities(Items(ITEMS.held_out, vectors=ITEMS.vectors))
