@@ -3,9 +3,9 @@
 original:
   type: labelquorum.datasets.RecordDataset
   record: labelquorum.data.original.Original
-  filepath: 01_raw/original
+  filepath: 02_intermediate/original
   versioned: true
-  metadata: {kedro-viz: {layer: raw}}
+  metadata: {kedro-viz: {layer: intermediate}}
 
 items:
   type: pandas.ParquetDataset

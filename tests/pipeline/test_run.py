@@ -95,7 +95,7 @@ def test_the_stored_model_gives_held_out_items_their_probabilities(project, firs
 def test_layers_are_versioned_and_hold_no_pickle(first):
     out = first.folder.parents[1]
     layers = sorted(path.name[:2] for path in out.glob("0*"))
-    assert layers == ["01", "02", "03", "04", "05", "06", "07", "08"]
+    assert layers == ["02", "03", "04", "05", "06", "07", "08"]
     assert all((dataset / first.folder.name).is_dir() for dataset in out.glob("0*/*"))
     suffixes = {path.suffix for path in out.rglob("*") if path.is_file()}
     assert suffixes == {".json", ".safetensors", ".parquet", ".csv", ".html"}

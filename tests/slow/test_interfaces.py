@@ -17,9 +17,8 @@ from playwright.sync_api import expect, sync_playwright
 pytestmark = pytest.mark.slow
 
 ROOT, BIN = Path(__file__).parents[2], Path(sys.executable).parent
-STAGES = ["Ingest", "Embed", "Infer Labels", "Idnc", "Ccnc", "Evaluate"]
+STAGES = ["ingest", "embed", "infer_labels", "idnc", "ccnc", "evaluate"]
 LAYERS = [
-    "raw",
     "intermediate",
     "primary",
     "feature",
@@ -111,13 +110,10 @@ def test_the_report_needs_no_network(folder, page):
 
 def see_pipeline(page, port):
     page.goto(f"http://127.0.0.1:{port}")
-    for stage in STAGES:
-        expect(
-            page.locator(".pipeline-node--task", has_text=stage.replace(" ", "_").lower())
-            .or_(page.locator(".pipeline-node--task", has_text=stage))
-            .first
-        ).to_be_attached()
-    expect(page.locator(".pipeline-layer-name")).to_have_text(LAYERS)
+    page.wait_for_selector(".pipeline-layer-name", state="attached")
+    nodes = page.locator(".pipeline-node--task .pipeline-node__text").all_text_contents()
+    assert set(STAGES) <= set(nodes)
+    assert page.locator(".pipeline-layer-name").all_text_contents() == LAYERS
 
 
 def test_kedro_viz_shows_the_stages_and_layers(page):

@@ -75,6 +75,41 @@ def test_a_few_gold_labels_name_the_clusters(classes_with_gold):
     assert (model.labels_ == names[TRUTH]).mean() > 0.93
 
 
+def test_two_classes_without_gold_cannot_be_told_apart():
+    gold = np.where(np.arange(len(X)) == 0, "x", None)
+    with pytest.raises(InputError, match="which cluster is 'y', 'z'"):
+        QuorumClassifier(["x", "y", "z"], sources="kmeans").fit(X, gold=gold)
+
+
+def test_gold_outside_the_sources_sample_still_names_the_clusters(monkeypatch):
+    monkeypatch.setattr("labelquorum.sources.infer.MAX_ITEMS", 100)
+    gold = np.where(np.arange(len(X)) < 10, TRUTH, -1)
+    model = QuorumClassifier(sources="kmeans").fit(X, gold=gold)
+    assert model.sources_.coverage[0] < 0.15
+    assert (model.labels_ == TRUTH).mean() > 0.9
+
+
+def test_gold_overrules_class_names_that_mislead(tiny_bert):
+    texts, topics = planted.texts()
+    gold = np.where(np.arange(300) < 15, (topics + 1) % 3, -1)
+    model = QuorumClassifier(dict(enumerate(planted.TOPICS.values())), encoder=tiny_bert()).fit(
+        texts, gold=gold
+    )
+    assert model.sources_.set_index("source").dropped["names"] == "the gold contradicts it"
+    assert (model.labels_ == (topics + 1) % 3).mean() > 0.95
+
+
+def test_descriptions_vote_beside_the_users_votes_and_bare_names_do_not(tiny_bert):
+    texts, topics = planted.texts()
+    votes, encoder = np.where(np.arange(300) < 30, topics, -1), tiny_bert()
+    for classes, expected in (
+        (dict(enumerate(planted.TOPICS.values())), ["0", "names"]),
+        ([0, 1, 2], ["0"]),
+    ):
+        model = QuorumClassifier(classes, encoder=encoder).fit(texts, votes)
+        assert model.sources_.source.tolist() == expected
+
+
 def test_inferred_sources_take_the_names_of_the_votes():
     votes = np.where(np.arange(len(X)) < 60, planted.flipped(TRUTH, 0.3, 0), -1)
     model = QuorumClassifier(sources="kmeans+mixture").fit(X, votes)

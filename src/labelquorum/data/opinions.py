@@ -92,7 +92,11 @@ def settle_classes(
             else "no votes or gold name any"
         )
         raise InputError(f"set classes, to a count or to names: {found}")
-    return classes, not all(re.fullmatch(r"cluster_\d+", name) for name in classes)
+    return classes, not all(map(is_unnamed, classes))
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(re.fullmatch(r"cluster_\d+", name))
 
 
 def class_indices(labels: pd.Series, classes: list[str]) -> np.ndarray:

@@ -9,7 +9,10 @@ from labelquorum.sources import SETS, Source, find_source
 
 
 def choose_sources(wanted: list[str], items: Items, opinions: Opinions) -> dict[str, Source]:
-    """`wanted` with its sets spelt out. By default, nothing is inferred beside the user's votes."""
+    """`wanted` with its sets spelt out.
+
+    Beside the user's votes, the default is only the class descriptions, if any were written.
+    """
     has = {
         None: True,
         "texts": items.texts is not None,
@@ -21,21 +24,20 @@ def choose_sources(wanted: list[str], items: Items, opinions: Opinions) -> dict[
         names |= set(SETS["paper"][items.kind])
     if "default" in wanted and not len(opinions.votes.item):
         names |= {*SETS["default"][items.kind], *["names"] * has["texts and class names"]}
+    elif "default" in wanted and has["texts and class names"]:
+        names |= {"names"} if opinions.descriptions != opinions.classes else set()
     chosen = {name: find_source(name) for name in sorted(names)}
 
     refuse(names & set(opinions.votes.names), "sources", "names are also sources in the votes")
     for name, source in chosen.items():
         if not has[source.needs]:
             raise InputError(f"source {name} needs {source.needs}")
-    if untied_names(opinions) and all(source.clusters for source in chosen.values()):
+    untied = opinions.named and not len(opinions.votes.item) and (opinions.gold < 0).all()
+    if untied and all(source.clusters for source in chosen.values()):
         raise InputError(
             "nothing ties the class names to the items: give votes, gold, or a count as classes"
         )
     return chosen
-
-
-def untied_names(opinions: Opinions) -> bool:
-    return opinions.named and not len(opinions.votes.item) and bool((opinions.gold < 0).all())
 
 
 def wanted_views(chosen: dict[str, Source], opinions: Opinions) -> dict[str, Any]:
