@@ -1,6 +1,6 @@
 """The scikit-learn face of the pipeline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from labelquorum.correction.ccnc import train_classifier
@@ -23,7 +22,7 @@ from labelquorum.data.opinions import (
     gather_opinions,
     long_form,
 )
-from labelquorum.data.tables import spell, spelled
+from labelquorum.data.tables import spell, spelled, unified
 from labelquorum.encoders.featurizer import embed
 from labelquorum.errors import InputError, refuse
 from labelquorum.evaluation.tables import sources_table
@@ -192,35 +191,31 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _vote_rows(y: Any, index: pd.Index, seen: list[Any]) -> pd.DataFrame:
+def _vote_rows(y: Any, index: pd.Index, seen: list[Any]) -> Iterable[pd.DataFrame]:
     """Votes in any accepted form as rows of item, source and label. Adds their labels to `seen`."""
-    frame = (
-        y
-        if isinstance(y, pd.DataFrame)
-        else pd.DataFrame(y if isinstance(y, list | pd.Series) else np.asarray(y))
+    frame = pd.DataFrame(
+        y if isinstance(y, list | pd.Series | pd.DataFrame) else np.asarray(y), copy=False
     )
     long = frame.rename(columns={"id": "task", "source": "worker"})
     is_long = {"task", "worker", "label"} <= set(long.columns)
-    labels = pd.concat(
-        [
-            column.dropna().drop_duplicates()
-            for _, column in (long[["label"]] if is_long else frame).items()
-        ]
-    )
-    if labels.dtype.kind == "f" and (
-        not np.isfinite(labels).all() or type_of_target(labels) == "continuous"
-    ):
-        raise InputError("Unknown label type: continuous or infinite values are not classes")
-    seen += labels.drop_duplicates().tolist()
+    for _, column in (long[["label"]] if is_long else frame).items():
+        labels = column.drop_duplicates().dropna()
+        if labels.dtype.kind == "f" and not all(label.is_integer() for label in labels):
+            raise InputError("Unknown label type: continuous or infinite values are not classes")
+        seen += labels.tolist()
     if not is_long:
         if len(frame) != len(index):
             raise InputError(f"there are {len(frame)} rows of labels for {len(index)} samples")
         return long_form(frame, np.arange(len(index)))
-    rows = pd.Index(spelled(index.to_series())).get_indexer(spelled(long.task))
+    tasks = pd.Index(spelled(index.to_series()))
+    refuse(tasks[tasks.duplicated()], "X", "values occur more than once in the index")
+    rows = tasks.get_indexer(spelled(long.task))
     refuse(long.task[rows < 0].unique(), "y", "tasks are no row of X")
-    return long.filter(["probability"]).assign(
-        item=rows, source=spelled(long.worker), label=spelled(long.label)
-    )
+    return [
+        long.filter(["probability"]).assign(
+            item=rows, source=unified(long.worker), label=spelled(long.label)
+        )
+    ]
 
 
 def _as_given(classes: list[str], labels: list[Any]) -> np.ndarray:

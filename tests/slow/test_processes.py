@@ -51,21 +51,26 @@ def test_an_interrupted_run_leaves_latest_and_is_marked_killed(tmp_path):
     assert statuses(tmp_path) == ["FINISHED", "KILLED"]
 
 
-def test_twelve_hundred_sparse_sources_fit_in_two_gigabytes():
+@pytest.mark.parametrize("form", ["long", "matrix"])
+def test_twelve_hundred_sparse_sources_fit_in_two_gigabytes(form):
     script = """
-import json, resource, numpy as np, pandas as pd, planted
+import json, resource, sys, numpy as np, pandas as pd, planted
 from labelquorum import QuorumClassifier
 X, truth = planted.blobs([1786] * 56, width=64, gap=4)
 rng, task = np.random.default_rng(1), np.repeat(np.arange(len(X)), 3)
 worker = rng.integers(400, size=len(task)) + np.tile([0, 400, 800], len(X))
 knows = rng.random(len(task)) < rng.uniform(0.3, 0.9, 1200)[worker]
 label = np.where(knows, truth[task], rng.integers(56, size=len(task)))
-model = QuorumClassifier().fit(X, pd.DataFrame({"task": task, "worker": worker, "label": label}))
+votes = pd.DataFrame({"task": task, "worker": worker, "label": label})
+if sys.argv[1] == "matrix":
+    votes = np.full((len(X), 1200), -1, np.int8)
+    votes[task, worker] = label
+model = QuorumClassifier().fit(X, votes)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(json.dumps([(model.labels_ == truth).mean(), peak]))
 """
     accuracy, kilobytes = json.loads(
-        subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[1])
+        subprocess.check_output([sys.executable, "-c", script, form], cwd=Path(__file__).parents[1])
     )
     assert accuracy > 0.93
     assert kilobytes * 1024 < 2e9

@@ -1,7 +1,7 @@
 """What the user knows already: the classes, votes and gold."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,38 +28,34 @@ class Opinions:
     rules: list[Rule]  # their votes are among `votes`
 
 
-def long_form(wide: pd.DataFrame, items: np.ndarray) -> pd.DataFrame:
-    """A column per source as a row per vote. A source that never votes keeps its category."""
-    sources = [str(name) for name in wide.columns]
-    votes = [
-        (items[cast], column[cast])
-        for _, column in wide.items()
-        for cast in [column.notna().to_numpy()]
-    ]
-    if not votes:
-        return NO_VOTES
-    codes = np.repeat(np.arange(len(sources)), [len(rows) for rows, _ in votes])
-    return pd.DataFrame(
-        {
-            "item": np.concatenate([rows for rows, _ in votes]),
-            "source": pd.Categorical.from_codes(codes, sources),
-            "label": np.concatenate([spelled(labels) for _, labels in votes]),
-        }
-    )
+def long_form(wide: pd.DataFrame, items: np.ndarray) -> Iterator[pd.DataFrame]:
+    """A column per source as rows of item, source and label. One column at a time, because most
+    cells abstain and all of them together may not fit in memory."""
+    sources = pd.CategoricalDtype([str(name) for name in wide.columns])
+    for code, (_, column) in enumerate(wide.items()):
+        source = pd.Categorical.from_codes(np.full(len(items), code), dtype=sources)
+        yield pd.DataFrame({"item": items, "source": source, "label": spelled(column).array})
 
 
 def drop_abstentions(
-    votes: pd.DataFrame, abstain: list[str] | None, declared: Collection[str], where: str
+    parts: Iterable[pd.DataFrame], abstain: list[str] | None, declared: Collection[str], where: str
 ) -> pd.DataFrame:
     """Empty cells and NaN abstain, and so do the values in `abstain`, by default -1."""
-    found, known = set(votes.label.dropna().unique()), set(map(fold, declared))
+    silent = ({"nan"} if abstain else {"nan", "-1"}) - set(map(fold, declared))
+    silent |= set(map(fold, abstain or []))
+    found, kept = set(), []
+    for votes in parts:
+        codes, labels = pd.factorize(votes.label)
+        found |= set(labels)
+        kept.append(
+            votes[np.array([fold(label) not in silent for label in labels] + [False])[codes]]
+        )
     if abstain is None and not declared and found == {"-1", "1"}:
         raise InputError(
             f"{where}: the labels are all 1 or -1, and -1 may be a class or an abstention. "
             "Declare the classes, or set abstain=-1 (or abstain=0 if -1 is a class)."
         )
-    silent = ({"nan"} if abstain else {"nan", "-1"}) - known | set(map(fold, abstain or []))
-    return votes[votes.label.isin([label for label in found if fold(label) not in silent])]
+    return pd.concat(kept or [NO_VOTES], ignore_index=True)
 
 
 def settle_classes(

@@ -1,5 +1,6 @@
 """Reads the classes, votes, rules and gold of a run's input."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,7 @@ def _declared_classes(folder: Folder) -> tuple[int | list[str] | None, list[str]
     return names.tolist(), descriptions.tolist()
 
 
-def _vote_rows(folder: Folder, table: Table) -> pd.DataFrame:
+def _vote_rows(folder: Folder, table: Table) -> Iterable[pd.DataFrame]:
     items = folder.rows_of(table)
     source = table.find("source") or table.find("worker")
     if source is None or "label" not in table:
@@ -81,7 +82,7 @@ def _vote_rows(folder: Folder, table: Table) -> pd.DataFrame:
         votes["probability"] = table.numbers("probability")
         words = table["probability"][votes.probability.isna()].dropna()
         refuse(words, table.name, "probabilities are not numbers")
-    return votes
+    return [votes]
 
 
 def _rules(folder: Folder) -> list[Rule]:
