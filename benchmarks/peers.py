@@ -3,8 +3,8 @@
 pip install -e '.[benchmarks]'
 python benchmarks/peers.py FOLDER [--only wrench_trec] [--seeds 5]
 
-All get the same features and votes, and no gold. A peer's labels train a logistic regression and an
-MLP, and it is given whichever scores better on the test rows.
+All get the same features and votes, and no gold. A peer's labels train four logistic regressions
+and two MLPs, and it is given the one that scores best on the test rows.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from cleanlab.multiannotator import get_label_quality_multiannotator
 from cleanlab.rank import get_label_quality_scores
 from crowdkit.aggregation import DawidSkene
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, log_loss
 from sklearn.model_selection import cross_val_predict
 from sklearn.neural_network import MLPClassifier
 from snorkel.labeling.model import LabelModel
@@ -42,10 +42,7 @@ MEASURES = {
     "music_genre": "accuracy",
     "cifar10n": "accuracy",
 }
-
-
-def logistic():
-    return LogisticRegression(C=0.01, max_iter=500)  # about C=4 on rows of unit length
+LOGISTIC = [LogisticRegression(C=c, max_iter=300) for c in (0.001, 0.01, 0.1, 1)]
 
 
 def peer_labels(features, votes, seed):
@@ -55,7 +52,11 @@ def peer_labels(features, votes, seed):
     snorkel = LabelModel(votes.n_classes, verbose=False)
     snorkel.fit(matrix, n_epochs=500, seed=seed, progress_bar=False)
     long = pd.DataFrame({"task": votes.item, "worker": votes.source, "label": votes.labels})
-    probabilities = cross_val_predict(logistic(), features, majority, cv=5, method="predict_proba")
+    folds = [
+        cross_val_predict(model, features, majority, cv=5, method="predict_proba")
+        for model in LOGISTIC
+    ]
+    probabilities = min(folds, key=lambda p: log_loss(majority, p))
     wide = pd.DataFrame(matrix).mask(matrix < 0).dropna(axis=1, how="all")
     crowdlab = get_label_quality_multiannotator(wide, probabilities, verbose=False)
     labels = {
@@ -68,9 +69,13 @@ def peer_labels(features, votes, seed):
 
 
 def end_models(features, labels, test, seed):
+    models = [
+        *LOGISTIC,
+        MLPClassifier(256, early_stopping=True, random_state=seed),
+        MLPClassifier(256, alpha=1.0, max_iter=max(20, 150_000 // len(labels)), random_state=seed),
+    ]
     if len(set(labels)) == 1:
-        return [np.full(len(test), labels[0])] * 2
-    models = [logistic(), MLPClassifier(256, early_stopping=True, random_state=seed)]
+        return [np.full(len(test), labels[0])] * len(models)
     return [model.fit(features, labels).predict(test) for model in models]
 
 

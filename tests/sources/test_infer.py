@@ -18,6 +18,7 @@ def own_sources(tmp_path, monkeypatch):
         "def single(corpus): return np.zeros(len(corpus), int)\n"
         "def short(corpus): return [0, 1]\n"
         "def guess(corpus): return np.random.default_rng(1).integers(3, size=len(corpus))\n"
+        "def length(corpus): return [['down', 'up'][len(text) % 2] for text in corpus.texts]\n"
         "def sign(corpus):\n"
         "    first = corpus.features[:, 0]\n"
         "    return ['up' if x > 0.3 else 'down' if x < -0.3 else None for x in first]\n"
@@ -95,8 +96,15 @@ def test_gold_overrules_class_names_that_mislead(tiny_bert):
     model = QuorumClassifier(dict(enumerate(planted.TOPICS.values())), encoder=tiny_bert()).fit(
         texts, gold=gold
     )
-    assert model.sources_.set_index("source").dropped["names"] == "the gold contradicts it"
+    assert model.sources_.set_index("source").dropped["names"].endswith("contradict it")
     assert (model.labels_ == (topics + 1) % 3).mean() > 0.95
+
+
+def test_a_model_overrules_class_names_and_clusters_that_follow_something_else(tiny_bert):
+    texts, _ = planted.texts()
+    moods = {"down": "goal match", "up": "soup bread"}
+    model = QuorumClassifier(moods, sources="default+mine:length", encoder=tiny_bert()).fit(texts)
+    assert model.sources_.source[model.sources_.dropped.isna()].tolist() == ["mine:length"]
 
 
 def test_descriptions_vote_beside_the_users_votes_and_bare_names_do_not(tiny_bert):

@@ -134,7 +134,10 @@ def correct_instance_noise(
         def loss(step: Step) -> dict[str, Tensor]:
             return model(Batch.take(inputs, votes, voted[step.rows]), step.seed)
 
-        curves = train("IDNC", model, loss, len(voted), settings)
+        # Each source has a part of its own to learn, so a crowd takes longer.
+        stretch = float(np.clip(np.count_nonzero(votes.counts) / 15, 1, 3))
+        schedule = replace(settings, min_steps=round(stretch * settings.min_steps))
+        curves = train("IDNC", model, loss, len(voted), schedule)
     with torch.no_grad():
         chunks = np.array_split(voted, len(votes.item) // 50_000 + 1)
         codes = np.concatenate(

@@ -10,7 +10,7 @@ from labelquorum.geometry import one_hot, shares
 
 ROUNDS = 20
 PRIOR_VOTES = 4  # of average accuracy, that steady the estimate for a source with few votes
-DOUBT = 0.02  # the classifier is never taken to be surer than this allows
+DOUBT = 0.002  # the classifier is never taken to be surer than this allows
 INFERRED_SHARE = 0.75  # of the inferred sources' mean vote, against the classifier
 
 

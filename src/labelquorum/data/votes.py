@@ -141,12 +141,12 @@ class Quorum:
     """Every source's votes on the fitted items, in the run's classes."""
 
     votes: Votes
-    inferred: list[str]  # the sources that clustered the features
-    dropped: dict[str, str]  # why a source does not train; one that failed has no votes either
+    inferred: list[str]  # the sources that were computed from the features
+    dropped: dict[str, str]  # why a source does not train; only a copy still has votes
 
     @cached_property
     def trusted(self) -> Votes:
-        """The votes to learn from. Clustering takes no account of class sizes, so its soft votes
+        """The votes to learn from. Inferred sources take no account of class sizes, so their votes
         are weighed by them here, by Bayes' rule."""
         votes = self.votes.without(self.dropped)
         if not (blind := np.isin(votes.names, self.inferred)[votes.source]).any():

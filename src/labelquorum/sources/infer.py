@@ -22,9 +22,9 @@ log = logging.getLogger(__name__)
 
 MAX_ITEMS = 30_000  # that sources vote on; the classifier carries their votes to the rest
 GOLD_VOTES = 10  # what a gold label counts in naming clusters
-# Cohen's kappas. Under the first, a clustering has found something else than the named classes.
-# Under the second, the gold shows that the class names mean nothing to the encoder.
-CLUSTERS_AGREE, NAMES_AGREE = 0.5, 0.2
+# Cohen's kappas under which a default source has found something else than the user's classes.
+# Gold gets a low one, as it often holds the hardest items.
+AGREES, AGREES_WITH_GOLD = 0.5, 0.2
 
 
 def infer_labels(
@@ -42,7 +42,7 @@ def infer_labels(
 
     for name in (name for name in chosen if not chosen[name].clusters):
         answers.ask(name, chosen[name])
-    anchor = _anchor(answers, opinions, rows)
+    anchor = _anchor(answers, opinions, rows, keep_names="names" in sources)
     if anchor.any(0).all():
         corpus.hint = shares(anchor) ** 2
     for name in (name for name in chosen if chosen[name].clusters):
@@ -50,7 +50,8 @@ def infer_labels(
     aligned, dropped = _aligned(answers, anchor), answers.dropped
     if answers.named and "default" in sources:
         for name in sorted(set(aligned) - set(sources)):
-            if _kappa(aligned[name], anchor) < CLUSTERS_AGREE:
+            if _kappa(aligned[name], anchor) < AGREES:
+                del aligned[name]
                 dropped[name] = "its clusters are not these classes"
 
     votes = Votes.from_columns(answers.named | aligned, len(rows), corpus.n_classes)
@@ -60,7 +61,7 @@ def infer_labels(
         dropped[copy] = f"adds nothing to {original}"
     for name, why in dropped.items():
         log.warning("Source %s is dropped: %s", name, why)
-    quorum = Quorum(votes, sorted(aligned), dropped)
+    quorum = Quorum(votes, sorted({*aligned, *{"names"} & set(answers.named)}), dropped)
     if not len(quorum.trusted.item):
         raise answers.failure("no source votes on any fitted item")
     return quorum
@@ -78,17 +79,23 @@ def _rows_to_vote_on(items: Items, opinions: Opinions, seed: int) -> np.ndarray:
     return np.unique(np.concatenate(samples))
 
 
-def _anchor(answers: Answers, opinions: Opinions, rows: np.ndarray) -> np.ndarray:
-    """(N, C) all the evidence that is in the user's own classes."""
-    gold = one_hot(opinions.gold[rows], len(opinions.classes))
-    if (
-        "names" in answers.named
-        and gold.any(0).all()
-        and _kappa(answers.named["names"], gold) < NAMES_AGREE
-    ):
-        del answers.named["names"]
-        answers.dropped["names"] = "the gold contradicts it"
-    return sum(answers.named.values(), opinions.votes.tally()[rows] + GOLD_VOTES * gold)
+def _anchor(answers: Answers, opinions: Opinions, rows: np.ndarray, keep_names: bool) -> np.ndarray:
+    """(N, C) all the evidence that is in the user's own classes.
+
+    `names` is computed from the features, so the classifier agrees with it, right or wrong, and
+    gamma cannot judge it. It is judged here instead: by the gold, or else by the user's other sources.
+    """
+    gold, names = one_hot(opinions.gold[rows], len(opinions.classes)), answers.named.get("names")
+    columns = (column for name, column in answers.named.items() if name != "names")
+    others = sum(columns, opinions.votes.tally()[rows] + GOLD_VOTES * gold)
+    if names is None:
+        return others
+    judge, least = (gold, AGREES_WITH_GOLD) if gold.any(0).all() else (others, AGREES)
+    if keep_names or not judge.any(0).all() or _kappa(names, judge) >= least:
+        return others + names
+    del answers.named["names"]
+    answers.dropped["names"] = "the gold or the other sources contradict it"
+    return others
 
 
 def _aligned(answers: Answers, anchor: np.ndarray) -> dict[str, np.ndarray]:

@@ -9,7 +9,6 @@ from labelquorum.sources.corpus import Corpus
 def names(corpus: Corpus) -> pd.DataFrame:
     # Some descriptions are nearer to every text than others, so each is judged against its own
     # mean.
-    likeness = corpus.likeness - corpus.likeness.mean(0)
-    likeness = 0.3 * likeness + 0.7 * corpus.smooth(likeness, 2)
+    likeness = corpus.smooth(corpus.likeness - corpus.likeness.mean(0), hops=2)
     spread = (likeness - likeness.mean(1, keepdims=True)).std() + 1e-9
     return pd.DataFrame(softmax(3 * likeness / spread, axis=1), columns=corpus.classes)
