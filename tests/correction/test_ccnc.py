@@ -117,6 +117,14 @@ def test_gold_trains_a_class_that_no_source_votes_for():
     assert (classifier.probabilities(features).argmax(1) == truth).mean() > 0.97
 
 
+@pytest.mark.parametrize(("n_classes", "largest"), [(20, 600), (150, 160)])
+def test_no_small_class_is_lost_among_many(n_classes, largest):
+    features, truth = blobs(np.geomspace(largest, 16, n_classes).astype(int), width=128, gap=7)
+    classifier, _, _ = train_classifier(features, noisy_sources(truth, 0.1, 0.1), CcncSettings())
+    right = classifier.probabilities(features).argmax(1) == truth
+    assert (np.bincount(truth, right) / np.bincount(truth)).min() > 0.5
+
+
 def test_training_leaves_the_callers_random_state_alone():
     features, truth = blobs([20, 20])
     state = torch.get_rng_state()

@@ -62,6 +62,17 @@ def test_a_function_may_vote_in_class_names():
     assert 0.5 < model.sources_.coverage[0] < 1
 
 
+def test_fewer_distinct_items_than_classes_are_an_error():
+    with pytest.raises(InputError, match=r"than distinct items \(1\)"):
+        QuorumClassifier(2).fit(np.ones((30, 4)))
+
+
+def test_a_single_feature():
+    model = QuorumClassifier(2, sources="tsne+mixture").fit(np.r_[X[:50, :1], X[:50, :1] + 30])
+    assert model.sources_.dropped.isna().all()
+    assert planted.matched_accuracy(model.labels_, np.repeat([0, 1], 50)) == 1
+
+
 def test_names_that_nothing_ties_are_an_error():
     with pytest.raises(InputError, match="nothing ties"):
         QuorumClassifier(["a", "b", "c"]).fit(X)

@@ -68,6 +68,7 @@ class Ccnc:
         self.network = mlp(n_features, settings.hidden, votes.n_classes, settings.dropout).to(
             device
         )
+        self.floor = settings.floor * min(1.0, 20 / votes.n_classes) ** 2
         self.average = AveragedModel(self.network)
         self.meta = MetaNetwork(votes.n_sources).to(device)
         self.meta_optimiser = torch.optim.Adam(
@@ -90,11 +91,14 @@ class Ccnc:
         return weight * F.cross_entropy(logits, logits.argmax(1))
 
     def kernel(self, step: Step) -> dict[str, Any]:
+        """A class far under the floor gets no gradient, so the floor is low for many classes,
+        and rises over the warm-up."""
         settings = self.settings
+        ramp = (step.progress / settings.warm_up) ** 2 if step.progress < settings.warm_up else 1
         return {
             "tau": settings.tau,
             "alpha": settings.alpha,
-            "floor": settings.floor,
+            "floor": self.floor * max(ramp, 0.01),
             "seed": step.seed,
         }
 
@@ -102,7 +106,7 @@ class Ccnc:
         gamma = self.meta(self.meta.pooled(losses, batch))
 
         def judge(logits: Tensor) -> Tensor:
-            after = agreement(logits, batch, self.settings.floor, step.seed)
+            after = agreement(logits, batch, self.floor, step.seed)
             return meta_loss(self.meta.pooled(after, batch), gamma)
 
         return look_ahead(
@@ -118,7 +122,7 @@ class Ccnc:
     def update_gamma(self, batch: Batch, step: Step) -> None:
         self.network.eval()
         with torch.no_grad():
-            losses = agreement(self.network(batch.features), batch, self.settings.floor, step.seed)
+            losses = agreement(self.network(batch.features), batch, self.floor, step.seed)
         self.meta_optimiser.param_groups[0]["lr"] = META_LEARNING_RATE * (1 - step.progress)
         self.meta_optimiser.zero_grad()
         self.meta_objective(batch, step, losses).backward(inputs=list(self.meta.parameters()))
@@ -153,7 +157,7 @@ class Ccnc:
         self.meta.totals.zero_()
         items = self.votes.voted[sample_rows(len(self.votes.voted), 100_000)]
         batch = Batch.take(self.features, self.votes, items)
-        losses = agreement(self.network(batch.features), batch, self.settings.floor, seed=0)
+        losses = agreement(self.network(batch.features), batch, self.floor, seed=0)
         return self.meta(self.meta.pooled(losses, batch)).cpu().numpy()
 
 

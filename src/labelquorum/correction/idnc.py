@@ -134,8 +134,8 @@ def correct_instance_noise(
         def loss(step: Step) -> dict[str, Tensor]:
             return model(Batch.take(inputs, votes, voted[step.rows]), step.seed)
 
-        # Each source has a part of its own to learn, so a crowd takes longer.
-        stretch = float(np.clip(np.count_nonzero(votes.counts) / 15, 1, 3))
+        # Each source and each class has a part of its own to learn.
+        stretch = min(3, max(1, np.count_nonzero(votes.counts) / 15, votes.n_classes / 20))
         schedule = replace(settings, min_steps=round(stretch * settings.min_steps))
         curves = train("IDNC", model, loss, len(voted), schedule)
     with torch.no_grad():

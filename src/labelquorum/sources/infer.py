@@ -11,7 +11,7 @@ from labelquorum.data.items import Items
 from labelquorum.data.opinions import Opinions, is_unnamed
 from labelquorum.data.votes import Quorum, Votes
 from labelquorum.encoders.featurizer import Embedding
-from labelquorum.errors import examples
+from labelquorum.errors import InputError, examples
 from labelquorum.geometry import one_hot, sample_rows, shares
 from labelquorum.sources.answers import Answers
 from labelquorum.sources.corpus import Corpus
@@ -38,6 +38,12 @@ def infer_labels(
 ) -> Quorum:
     chosen, rows = choose_sources(sources, items, opinions), _rows_to_vote_on(items, opinions, seed)
     corpus = _corpus(items, embedding, opinions, rows, seed, device)
+    if items.edges is None and any(source.clusters for source in chosen.values()):
+        distinct = len({row.tobytes() for row in corpus.features})
+        if distinct < corpus.n_classes:
+            raise InputError(
+                f"there are more classes ({corpus.n_classes}) than distinct items ({distinct})"
+            )
     answers = Answers(corpus, opinions.named, unknown_votes)
 
     for name in (name for name in chosen if not chosen[name].clusters):
@@ -83,7 +89,7 @@ def _anchor(answers: Answers, opinions: Opinions, rows: np.ndarray, keep_names: 
     """(N, C) all the evidence that is in the user's own classes.
 
     `names` is computed from the features, so the classifier agrees with it, right or wrong, and
-    gamma cannot judge it. It is judged here instead: by the gold, or else by the user's other sources.
+    gamma cannot judge it. It is judged here: by the gold, or else by the user's other sources.
     """
     gold, names = one_hot(opinions.gold[rows], len(opinions.classes)), answers.named.get("names")
     columns = (column for name, column in answers.named.items() if name != "names")
