@@ -8,6 +8,8 @@ tracking:
     disable_autologging: false  # nothing turns it on, and turning it off imports every integration
   experiment:
     name: labelquorum
+    create_experiment_kwargs:
+      tags: {mlflow.experimentKind: custom_model_development}  # the UI then shows training runs
   run:
     nested: false  # true opens the run again at each node, and closes it only once
   params:
