@@ -2,6 +2,7 @@ import numpy as np
 import planted
 import pytest
 
+from labelquorum.data.images import open_image
 from labelquorum.data.items import Items
 from labelquorum.encoders.featurizer import embed
 from labelquorum.sources import SOURCES, find_source
@@ -70,4 +71,38 @@ def test_an_entailment_model_chooses_among_the_descriptions(tiny_bert):
     expected = pipeline("zero-shot-classification", folder)("orbit star", descriptions)
     assert answer.loc[1, "a"] == pytest.approx(
         expected["scores"][expected["labels"].index("soup bread")], abs=1e-7
+    )
+
+
+def test_an_image_classifier_and_clip(tiny_vit, tmp_path):
+    import transformers as hf
+
+    images, _ = planted.images(1)
+    corpus = Corpus(np.zeros((3, 1)), ["x", "y"], descriptions=["a", "b"], images=images)
+    processor = hf.AutoImageProcessor.from_pretrained(tiny_vit)
+    classifier = hf.ViTForImageClassification.from_pretrained(tiny_vit, id2label={0: "y", 1: "x"})
+    sizes = {
+        "hidden_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "intermediate_size": 16,
+    }
+    words = ["<|startoftext|>", "a</w>", "<|endoftext|>", "b</w>"]
+    tokenizer = hf.CLIPTokenizer(vocab={word: k for k, word in enumerate(words)}, merges=[])
+    vision = sizes | {"image_size": 16, "patch_size": 8}
+    clip = hf.CLIPModel(hf.CLIPConfig(text_config=sizes | {"vocab_size": 4}, vision_config=vision))
+    for name, parts in {"classifier": [classifier], "clip": [clip, tokenizer]}.items():
+        for part in (processor, *parts):
+            part.save_pretrained(tmp_path / name)
+
+    picture = open_image(images[2])
+    answer = find_source(f"hf:{tmp_path / 'classifier'}").vote(corpus)
+    best = hf.pipeline("image-classification", str(tmp_path / "classifier"))(picture)[0]
+    assert answer.loc[2, best["label"]] == pytest.approx(best["score"], abs=1e-5)
+    answer = find_source(f"hf:{tmp_path / 'clip'}").vote(corpus)
+    best = hf.pipeline("zero-shot-image-classification", str(tmp_path / "clip"))(
+        picture, ["a", "b"]
+    )[0]
+    assert answer.loc[2, {"a": "x", "b": "y"}[best["label"]]] == pytest.approx(
+        best["score"], abs=1e-5
     )
