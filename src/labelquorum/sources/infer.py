@@ -107,9 +107,7 @@ def _anchor(answers: Answers, opinions: Opinions, rows: np.ndarray, keep_names: 
 def _aligned(answers: Answers, anchor: np.ndarray) -> dict[str, np.ndarray]:
     if not answers.clusterings:
         return {}
-    untied = [
-        name for name, tied in zip(answers.corpus.classes, anchor.any(0), strict=True) if not tied
-    ]
+    untied = [answers.corpus.classes[k] for k in np.flatnonzero(anchor.sum(0) == 0)]
     if len(untied) > 1 and (names := [name for name in untied if not is_unnamed(name)]):
         raise answers.failure(f"no vote or gold tells which cluster is {examples(names)}")
     return align(answers.clusterings, anchor.shape[1], anchor if anchor.any() else None)
