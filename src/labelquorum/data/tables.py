@@ -170,7 +170,9 @@ def _read_delimited(path: Path, dialect: Dialect) -> tuple[pd.DataFrame, str]:
                 delimiter = csv.Sniffer().sniff("".join(file.readlines(16_384)), ",;\t").delimiter
             file.seek(0)
         delimiter = delimiter or ","
-        cells = pd.DataFrame(csv.reader(file, delimiter=delimiter, strict=True), dtype="str")
+        rows = list(csv.reader(file, delimiter=delimiter, strict=True))
+    width = max(map(len, rows), default=0)
+    cells = pd.DataFrame([row + [""] * (width - len(row)) for row in rows], dtype="str")
     return cells.mask(cells.apply(lambda column: column.str.strip() == "")), delimiter
 
 
