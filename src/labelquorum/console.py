@@ -52,6 +52,8 @@ def show_summary(
         add(f"and {more} more", blank, None)
     if fitted:
         add("majority vote", blank, fitted["majority_vote"])
+        if fitted["result_where_voted"] != fitted["result"]:  # the vote is scored on these alone
+            add("result, voted items", blank, fitted["result_where_voted"])
         add("result, fitted items", blank, fitted["result"], style="bold")
         if metrics["scored_on"] == "held_out":
             add("result, held-out items", blank, metrics, style="bold")

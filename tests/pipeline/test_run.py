@@ -85,6 +85,18 @@ def test_summary(first):
         assert part in first.output
 
 
+def test_the_summary_scores_the_result_on_the_majority_votes_own_items(project):
+    labels = project.truth.label.where(project.truth.label != "true 2")
+    project.truth.assign(label=labels).to_csv(project.folder / "some.csv", index=False)
+    results = project.run("some", "--votes", "some.csv")
+    (line,) = [line for line in results.output.splitlines() if "result, voted items" in line]
+    voted, fitted = (
+        results.metrics["fitted"][key]["accuracy"] for key in ("result_where_voted", "result")
+    )
+    assert f"{voted:.1%}" in line
+    assert voted > fitted + 0.2
+
+
 def test_the_stored_model_gives_held_out_items_their_probabilities(project, first):
     held = first.labels.held_out.to_numpy()
     items = Items(held[held], vectors=project.items.drop(columns="id").to_numpy()[held])
