@@ -39,7 +39,7 @@ class RunHooks:
         self.finished = False
         self.held.callback(self._tidy)
         self.held.enter_context(self.runs.locked())
-        self.held.enter_context(tracking.watched(self.runs.folder / "running"))
+        self.held.enter_context(tracking.watched(self.runs.folder / ".running"))
         self.held.enter_context(cluster.connected(catalog.load("params:scheduler")))
         self._pin_versions(run_params["load_versions"] or {}, pipeline, catalog)
         self.seconds: dict[str, float] = defaultdict(float)

@@ -110,7 +110,7 @@ def watched(folder: Path) -> Iterator[None]:
         yield
         return
     folder.mkdir(exist_ok=True)
-    for left in folder.glob("[!.]*"):
+    for left in folder.glob("[0-9a-f]" * 32):  # MLflow's run ids, and no file of the user's
         with suppress(OSError, mlflow.MlflowException), left.open() as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             left.unlink()

@@ -131,3 +131,11 @@ def test_pruning_the_cache_removes_only_what_is_ours(project, tmp_path, monkeypa
         (tmp_path / name).write_text("x")
     project.invoke("prune", "--cache")
     assert [path.name for path in tmp_path.iterdir()] == ["mine.sqlite"]
+
+
+def test_a_run_leaves_the_users_own_folder_named_running_alone(project, tmp_path):
+    (tmp_path / "running").mkdir()
+    photo = tmp_path / "running/0.jpg"
+    photo.write_bytes(b"a photo")
+    project.run(str(tmp_path), *USUAL)
+    assert photo.read_bytes() == b"a photo"
