@@ -15,14 +15,14 @@ from matplotlib.figure import Figure
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import StratifiedShuffleSplit
 
+from labelquorum.baselines.methods import train_classifier
+from labelquorum.common.geometry import one_hot
+from labelquorum.common.seeds import seeded
 from labelquorum.correction.ccnc import Ccnc
 from labelquorum.correction.idnc import correct_instance_noise
-from labelquorum.correction.methods import train_classifier
 from labelquorum.data.evidence import Evidence
 from labelquorum.data.votes import Votes
 from labelquorum.evaluation.metrics import score, score_sources
-from labelquorum.geometry import one_hot
-from labelquorum.training import seeded
 
 BETAS, NOISES = (0.0, 0.2, 0.5, 0.8, 1.0), (0.1, 0.2, 0.3)
 NEAR = 0.01  # of the final held-out accuracy

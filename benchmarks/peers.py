@@ -20,7 +20,7 @@ from sklearn.neural_network import MLPClassifier
 from snorkel.labeling.model import LabelModel
 
 from labelquorum.evaluation.metrics import score
-from labelquorum.evaluation.tables import doubt
+from labelquorum.review.rows import doubt
 
 MEASURES = {
     "wrench_trec": "accuracy",

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from common import COUNTS, Run, parser_of, print_table
 
+from labelquorum.common.geometry import one_hot
 from labelquorum.correction.idnc import correct_instance_noise
-from labelquorum.correction.redundancy import find_copies
 from labelquorum.data.votes import Votes
 from labelquorum.evaluation.metrics import score, score_sources
-from labelquorum.geometry import one_hot
+from labelquorum.sources.redundancy import find_copies
 
 CASES = {"5 copies, 10% noise": (5, 0.1), "5 copies, 30% noise": (5, 0.3), "2 random": (2, 1.0)}
 

@@ -19,9 +19,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict, cross_val_score
 
 from labelquorum import QuorumClassifier
-from labelquorum.data.images import open_image
 from labelquorum.encoders import pretrained
 from labelquorum.evaluation.metrics import score
+from labelquorum.readers.images import open_image
 
 ROOT = Path(__file__).parents[1]
 BERTOPIC = f"""

@@ -14,12 +14,12 @@ import plain
 import torch
 from sklearn.datasets import make_blobs
 
+from labelquorum.baselines.methods import train_classifier
+from labelquorum.common.geometry import one_hot
 from labelquorum.correction.ccnc import CcncSettings
 from labelquorum.correction.idnc import IdncSettings, correct_instance_noise
-from labelquorum.correction.methods import train_classifier
 from labelquorum.data.evidence import Evidence
 from labelquorum.data.votes import Votes
-from labelquorum.geometry import one_hot
 from labelquorum.ops import reference
 
 CASES = [(8000, 384, 3, 10, 128), (8000, 384, 3, 10, 256), (8000, 64, 3, 10, 256)]
@@ -57,7 +57,7 @@ def reference_sample_vjp(source_logits, tau=1.0, seed=0, hard=False, pairs=None)
 
 def without_kernel(run):
     with ExitStack() as stack:
-        stack.enter_context(patch("labelquorum.replay.can_capture", lambda _: False))
+        stack.enter_context(patch("labelquorum.nn.replay.can_capture", lambda _: False))
         for name, stand_in in {
             "ccnc.gumbel_peer_vjp": reference_loss_vjp,
             "ccnc.gumbel_peer_slope": reference_slope,

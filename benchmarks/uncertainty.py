@@ -14,11 +14,12 @@ import pandas as pd
 from common import Run, parser_of, print_table
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from labelquorum.common.geometry import one_hot
 from labelquorum.data.evidence import Evidence
 from labelquorum.data.votes import Votes
 from labelquorum.evaluation.metrics import calibration_error, score
-from labelquorum.evaluation.tables import TYPICAL_ROWS, typical_items
-from labelquorum.geometry import one_hot
+from labelquorum.reporting.tables import TYPICAL_ROWS
+from labelquorum.review.rows import typical_items
 from labelquorum.uncertainty.conformal import Calibration
 
 DRAWS, GOLD, COVERAGE = 200, 200, 0.9

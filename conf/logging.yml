@@ -14,7 +14,7 @@ handlers:
 
 loggers:
   labelquorum: {level: INFO}
-  labelquorum.reuse: {level: CRITICAL}  # Kedro's runner logs under its module's name
+  labelquorum.project.reuse: {level: CRITICAL}  # Kedro's runner logs under its module's name
   kedro: {level: WARNING}
   kedro.pipeline.node: {level: CRITICAL}  # these two repeat an error that is shown anyway
   kedro.runner: {level: CRITICAL}

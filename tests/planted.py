@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
 
+from labelquorum.common.geometry import one_hot
 from labelquorum.data.items import as_edges
 from labelquorum.data.votes import Votes
-from labelquorum.geometry import one_hot
 
 TOPICS = {
     "sport": "goal match team coach league striker referee stadium tackle penalty season trophy",

@@ -14,9 +14,9 @@ import pytest
 import scipy.sparse as sp
 from sklearn.utils import Bunch
 
-from labelquorum.data.folder import Folder
-from labelquorum.data.options import InputOptions
-from labelquorum.data.read_items import read_items
+from labelquorum.readers.folder import Folder
+from labelquorum.readers.items import read_items
+from labelquorum.readers.options import InputOptions
 
 spec = importlib.util.spec_from_file_location(
     "fetch", Path(__file__).parents[1] / "benchmarks/fetch.py"

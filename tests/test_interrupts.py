@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from labelquorum.interrupts import INSIST_EVERY, interruptible
+from labelquorum.common.interrupts import INSIST_EVERY, interruptible
 
 
 @pytest.fixture(params=[signal.SIGINT, signal.SIGTERM])

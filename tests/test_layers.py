@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from labelquorum.layers import nt_xent
+from labelquorum.nn.layers import nt_xent
 
 
 @pytest.mark.parametrize("n_pairs", [1, 2, 33])

@@ -3,7 +3,7 @@ import pytest
 from planted import votes_of
 
 from labelquorum.evaluation.metrics import estimate_accuracy
-from labelquorum.evaluation.report import agreement, corrections
+from labelquorum.reporting.report import agreement, corrections
 
 VOTES = votes_of(
     3, a=np.array([0, 1, 2, -1]), b=np.array([0, 2, -1, -1]), c=np.array([-1, -1, -1, 1])

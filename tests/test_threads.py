@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from labelquorum.threads import side_by_side
+from labelquorum.common.threads import side_by_side
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ def _pipeline_options(flags: str, required: str = "out") -> Callable[[Any], Any]
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-def hush() -> None:
+def quiet_start() -> None:
     """Hide the notes that Kedro, its plugins and MLflow address to each other, and start sooner.
 
     The `kedro` command calls this as an entry point, before it loads the plugins.
@@ -88,7 +88,7 @@ def hush() -> None:
 
 def _use_project(conf_source: str) -> None:
     """Kedro reads these when it is first imported."""
-    hush()
+    quiet_start()
     os.environ["LABELQUORUM_CONF"] = conf_source
     os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(PACKAGED_CONF / "logging.yml"))
 
@@ -131,8 +131,8 @@ def compare(params: tuple[str, ...], **options: Any) -> None:
 @click.option("--cache", is_flag=True, help="Empty the cache of embeddings.")
 def prune(out: str | None, keep: int, cache: bool) -> None:
     """Remove old runs and what failed runs left, but never latest."""
-    from labelquorum import prune as pruning
     from labelquorum.errors import InputError
+    from labelquorum.storage import prune as pruning
 
     if not out and not cache:
         raise click.UsageError("give --out, --cache or both")
@@ -156,7 +156,7 @@ def _run_pipeline(
     from kedro.framework.project import configure_project, settings
     from omegaconf import OmegaConf
 
-    from labelquorum.data.tables import SUFFIXES
+    from labelquorum.readers.tables import SUFFIXES
 
     pairs = [pair.strip() for group in params for pair in group.split(",") if pair.strip()]
     if bad := [pair for pair in pairs if "=" not in pair]:

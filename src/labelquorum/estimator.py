@@ -12,27 +12,17 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from labelquorum.correction.idnc import correct_instance_noise
-from labelquorum.correction.methods import conclude, train_classifier
-from labelquorum.data.arrays import as_given, candidate_rows, edge_matrix, gold_rows, vote_rows
-from labelquorum.data.candidates import encode_candidates
 from labelquorum.data.items import Items, as_vectors
-from labelquorum.data.opinions import (
-    NO_GOLD,
-    NO_VOTES,
-    drop_abstentions,
-    gather_opinions,
-    known_classes,
-)
-from labelquorum.data.tables import spell
-from labelquorum.encoders.featurizer import embed
+from labelquorum.data.names import as_text
+from labelquorum.data.opinions import known_classes
 from labelquorum.errors import InputError
-from labelquorum.evaluation.tables import sources_table
-from labelquorum.model import Model
+from labelquorum.nn.devices import resolve_device
 from labelquorum.parameters import parse_parameters
-from labelquorum.sources.infer import infer_labels
-from labelquorum.sources.plan import choose_sources, wanted_views
-from labelquorum.training import resolve_device
+from labelquorum.readers.arrays import as_given, candidate_rows, edge_matrix, gold_rows, vote_rows
+from labelquorum.readers.candidates import encode_candidates
+from labelquorum.readers.labels import NO_GOLD, NO_VOTES, drop_abstentions, gather_opinions
+from labelquorum.reporting.tables import sources_table
+from labelquorum.stages import Fit
 from labelquorum.uncertainty.conformal import Calibration
 from labelquorum.uncertainty.prediction import explain, guarantee
 
@@ -102,9 +92,9 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         given = [] if counted else list(self.classes)
         options = parse_parameters(
             settings
-            | {"seed": seed, "classes": self.classes if counted else list(map(spell, given))}
+            | {"seed": seed, "classes": self.classes if counted else list(map(as_text, given))}
         )
-        seed, device, declared = options.seed, resolve_device(options.device), options.classes
+        declared = options.classes
         if isinstance(declared, str):
             raise InputError("classes must be a count, a list or a mapping")
         if all(labels is None for labels in (y, gold, candidates, declared)):
@@ -132,27 +122,8 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
             where="y",
         )
 
-        views = wanted_views(choose_sources(options.sources, items, opinions), opinions)
-        featurizer, embedding = embed(items, options.encoder, **views, seed=seed, device=device)
-        quorum = infer_labels(
-            items, embedding, opinions, options.sources, options.unknown_votes, seed, device
-        )
-        corrected, _ = correct_instance_noise(
-            embedding.features, quorum.trusted, options.idnc, seed, device
-        )
-        evidence = opinions.evidence(corrected, items.held_out)
-        classifier, gamma, _ = train_classifier(
-            embedding.features, evidence, options.ccnc, seed, device, options.method
-        )
-        verdict = conclude(
-            options.method,
-            classifier.probabilities(embedding.features),
-            quorum,
-            opinions.gold,
-            opinions.fitted_candidates(items.held_out),
-        )
-
-        self.model_ = Model(opinions.classes, featurizer, classifier, [], verdict.witnesses)
+        fit = Fit(options, items, opinions)
+        self.model_, verdict = fit["model"], fit["verdict"]
         self.classes_ = (
             as_given(opinions.classes, given)
             if opinions.named
@@ -160,7 +131,9 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         )
         self.label_distributions_ = verdict.probabilities
         self.labels_ = self.classes_[verdict.probabilities.argmax(1)]
-        self.sources_ = sources_table(quorum, gamma, verdict, len(items))
+        self.sources_ = sources_table(
+            fit["quorum"], fit["training"]["gamma"], verdict, opinions.classes, len(items)
+        )
         return self
 
     def predict_proba(self, X: Any, *, edges: Any = None) -> np.ndarray:
@@ -183,7 +156,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("calibrate takes either y or candidates")
         probabilities, classes = (
             self.predict_proba(X, edges=edges),
-            [str(spell(c)) for c in self.classes_],
+            [str(as_text(c)) for c in self.classes_],
         )
         index, given = _index(X, probabilities), list(self.classes_)
         rows = (

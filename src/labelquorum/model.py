@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 from safetensors import SafetensorError
 
-from labelquorum.classifier import Classifier
-from labelquorum.correction.verdict import hear
 from labelquorum.data.items import Items, as_edges
+from labelquorum.data.names import as_texts, name_key
 from labelquorum.data.rules import Rule
-from labelquorum.data.tables import fold, spelled
 from labelquorum.data.votes import Votes
 from labelquorum.encoders.featurizer import Featurizer
+from labelquorum.encoders.graph import FittedGraph
 from labelquorum.errors import InputError, one_line, refuse
-from labelquorum.records import FIELDS, load_record
-from labelquorum.remote import local
-from labelquorum.runs import Runs
-from labelquorum.scoring.drift import Reference
-from labelquorum.scoring.graph import FittedGraph
+from labelquorum.nn.classifier import Classifier
+from labelquorum.storage.records import FIELDS, load_record
+from labelquorum.storage.remote import local
+from labelquorum.storage.runs import Runs
 from labelquorum.uncertainty.conformal import Calibration
+from labelquorum.uncertainty.drift import Reference
+from labelquorum.verdict.verdict import hear
 
 FORMAT_VERSION = 2
 
@@ -69,8 +69,8 @@ class Model:
             return self.featurizer(items, device)
         links = np.zeros((0, 2), object) if links is None else links
         if self.graph:
-            return self.graph.features(self.featurizer, items, spelled(ids), links, device)
-        rows = pd.Index(spelled(ids)).get_indexer(links.ravel())
+            return self.graph.features(self.featurizer, items, as_texts(ids), links, device)
+        rows = pd.Index(as_texts(ids)).get_indexer(links.ravel())
         remedy = "A model of format 1 does not hold its graph: score the whole graph, or refit."
         refuse(np.unique(links.ravel()[rows < 0]), "edges", "ids are not in the batch", remedy)
         return self.featurizer(
@@ -79,17 +79,17 @@ class Model:
 
     def probabilities(self, items: Items, device: str = "cpu") -> np.ndarray:
         """(N, C), in the order of `classes`."""
-        return self.from_features(self.featurizer(items, device), items.texts)
+        return self.from_features(self.featurizer(items, device), items)
 
     def from_features(
-        self, features: np.ndarray, texts: list[str] | None, votes: Votes | None = None
+        self, features: np.ndarray, items: Items, votes: Votes | None = None
     ) -> np.ndarray:
         """The classifier's probabilities, after the saved rules and any known sources' votes."""
-        n_items, names = len(features), [fold(name) for name in self.classes]
+        n_items, names = len(features), [name_key(name) for name in self.classes]
         columns = {}
-        for rule in self.rules if texts else []:
+        for rule in self.rules:
             columns[rule.name] = np.zeros((n_items, len(names)), bool)
-            columns[rule.name][rule.matches(texts or [])] = np.equal(names, fold(rule.label))
+            columns[rule.name][rule.matches(items)] = np.equal(names, name_key(rule.label))
         fired = Votes.from_columns(columns, n_items, len(names))
         votes = fired.join(votes.without(columns)) if votes else fired
         return hear(self.classifier.probabilities(features), votes, self.witnesses)

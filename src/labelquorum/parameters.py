@@ -7,20 +7,19 @@ from typing import Any
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from labelquorum.baselines.methods import COMPARABLE, COMPARED, METHODS
 from labelquorum.correction.ccnc import CcncSettings
 from labelquorum.correction.idnc import IdncSettings
-from labelquorum.correction.methods import METHODS
-from labelquorum.data.options import InputOptions, Names
 from labelquorum.errors import InputError, check_choice
-from labelquorum.evaluation.comparison import EVERY, KNOWN
+from labelquorum.nn.devices import resolve_device
+from labelquorum.readers.options import InputOptions, Names
 from labelquorum.sources import check_source_names
-from labelquorum.training import resolve_device
 
 
 class Parameters(InputOptions):
     out: str = Field("data", min_length=1)
     method: str = "quorum"
-    methods: Names = Field(EVERY)
+    methods: Names = Field(COMPARED)
     seeds: int = Field(3, ge=1)
     per_class: bool = False
     encoder: str | None = None
@@ -49,7 +48,7 @@ class Parameters(InputOptions):
     @field_validator("methods")
     @classmethod
     def _known_methods(cls, names: list[str]) -> list[str]:
-        return [check_choice("method", name, KNOWN) for name in dict.fromkeys(names)]
+        return [check_choice("method", name, COMPARABLE) for name in dict.fromkeys(names)]
 
     @field_validator("sources")
     @classmethod

@@ -2,27 +2,9 @@
 
 from kedro.pipeline import Pipeline
 
-from labelquorum.pipelines import (
-    calibrate,
-    ccnc,
-    compare,
-    embed,
-    evaluate,
-    idnc,
-    infer_labels,
-    ingest,
-    score,
-)
+from labelquorum.pipelines import compare, evaluate, fit, ingest, score
 
-STAGES = {
-    "ingest": ingest.NODES,
-    "embed": embed.NODES,
-    "infer_labels": infer_labels.NODES,
-    "idnc": idnc.NODES,
-    "ccnc": ccnc.NODES,
-    "calibrate": calibrate.NODES,
-    "evaluate": evaluate.NODES,
-}
+STAGES = {"ingest": ingest.NODES, **fit.NODES, "evaluate": evaluate.NODES}
 
 
 def register_pipelines() -> dict[str, Pipeline]:

@@ -2,9 +2,9 @@
 
 import os
 
-from labelquorum.hooks import RUN_HOOKS
-from labelquorum.session import Configuration, Session
-from labelquorum.tracking import Tracking
+from labelquorum.project.hooks import RUN_HOOKS
+from labelquorum.project.session import Configuration, Session
+from labelquorum.project.tracking import Tracking
 
 CONF_SOURCE = os.environ.get("LABELQUORUM_CONF", "conf")
 CONFIG_LOADER_CLASS = Configuration

@@ -11,9 +11,9 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from labelquorum.baselines import bootstrapping, cal, cores, deep_cca, dmi, loss_correction
+from labelquorum.baselines.methods import METHODS, train_classifier
 from labelquorum.correction.ccnc import CcncSettings
 from labelquorum.correction.idnc import IdncSettings, correct_instance_noise
-from labelquorum.correction.methods import METHODS, train_classifier
 from labelquorum.data.evidence import Evidence
 from labelquorum.errors import InputError
 

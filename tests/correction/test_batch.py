@@ -5,9 +5,10 @@ import pytest
 import torch
 from planted import votes_of
 
+from labelquorum.common.seeds import seeded
 from labelquorum.correction.batch import Batches
-from labelquorum.layers import InputDropout
-from labelquorum.training import AdamW, seeded
+from labelquorum.nn.layers import InputDropout
+from labelquorum.nn.training import AdamW
 
 
 @pytest.mark.parametrize("abstain", [0.0, 0.5])

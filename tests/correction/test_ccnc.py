@@ -6,7 +6,7 @@ import torch
 from planted import blobs, flipped, votes_of
 from torch.nn import functional as F
 
-from labelquorum.correction import methods
+from labelquorum.baselines import methods
 from labelquorum.correction.ccnc import CcncSettings, balanced, without_deadlocks
 from labelquorum.correction.gamma import meta_gradients
 from labelquorum.data.evidence import Evidence

@@ -6,7 +6,8 @@ import sys
 for name in "kedro mlflow pydantic rich yaml click safetensors PIL matplotlib transformers".split():
     sys.modules[name] = None
 import labelquorum.ops.reference
-from labelquorum.correction import align, idnc, methods, redundancy, verdict
+from labelquorum.baselines import methods
+from labelquorum.correction import idnc
 """
 
 

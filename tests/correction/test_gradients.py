@@ -11,6 +11,7 @@ from torch.func import functional_call
 from torch.nn import functional as F
 from torch.testing import assert_close
 
+from labelquorum.common.seeds import seeded
 from labelquorum.correction import backprop
 from labelquorum.correction.backprop import Pass
 from labelquorum.correction.batch import Batches
@@ -18,9 +19,9 @@ from labelquorum.correction.ccnc import WEIGHTINGS, Ccnc, CcncSettings
 from labelquorum.correction.gamma import MIN_GAMMA, PRIOR_VOTES, Pool
 from labelquorum.correction.idnc import Idnc, IdncSettings
 from labelquorum.data.evidence import Evidence
-from labelquorum.layers import mlp
+from labelquorum.nn.layers import mlp
+from labelquorum.nn.training import Step
 from labelquorum.ops import draws, reference
-from labelquorum.training import Step, seeded
 
 SEED = 3
 DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available()
@@ -53,7 +54,7 @@ def peer(logits, source_logits, **options):
 
 @pytest.mark.parametrize("narrow", [False, True])
 def test_a_pass(device, narrow, monkeypatch):
-    monkeypatch.setattr(backprop, "pays", lambda *_: narrow)
+    monkeypatch.setattr(backprop, "prefers_bfloat16", lambda *_: narrow)
     with seeded(0):
         network, rows, pull = mlp(30, 40, 5), torch.randn(200, 30), torch.randn(200, 5)
     network, rows, pull = network.to(device), rows.to(device), pull.to(device)

@@ -4,10 +4,10 @@ import pytest
 import torch
 from planted import blobs, votes_of
 
+from labelquorum.baselines.methods import train_classifier
 from labelquorum.correction.ccnc import CcncSettings
-from labelquorum.correction.methods import train_classifier
-from labelquorum.data.candidates import encode_candidates
 from labelquorum.data.evidence import Evidence
+from labelquorum.readers.candidates import encode_candidates
 from labelquorum.uncertainty.self_labelling import CredalGuesses, confident, conformal
 
 FEATURES, TRUTH = blobs([200] * 4, width=64, gap=3.2)

@@ -9,11 +9,11 @@ from planted import blobs, flipped, votes_of
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from labelquorum import replay
+from labelquorum.baselines.methods import train_classifier
 from labelquorum.correction.ccnc import CcncSettings
 from labelquorum.correction.idnc import IdncSettings, correct_instance_noise
-from labelquorum.correction.methods import train_classifier
 from labelquorum.data.evidence import Evidence
+from labelquorum.nn import replay
 from labelquorum.ops import _kernel
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

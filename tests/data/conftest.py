@@ -1,9 +1,9 @@
 import pytest
 
-from labelquorum.data.folder import Folder
-from labelquorum.data.options import InputOptions
-from labelquorum.data.read_items import read_items
-from labelquorum.data.read_opinions import read_opinions
+from labelquorum.readers.folder import Folder
+from labelquorum.readers.items import read_items
+from labelquorum.readers.opinions import read_opinions
+from labelquorum.readers.options import InputOptions
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import PIL.Image
 import pytest
 import scipy.sparse as sp
 
-from labelquorum.data.images import open_image
 from labelquorum.errors import InputError
+from labelquorum.readers.images import open_image
 
 IDS, TEXTS = ["007", "1234567890123456789", "x"], ["NA", 'café, "naïve"; 東京\nline two', ""]
 TABLE = pd.DataFrame({"id": IDS, "text": TEXTS})

@@ -3,8 +3,8 @@ import io
 import PIL.Image
 import pytest
 
+from labelquorum.data.limits import MAX_CLASSES, MAX_TEXT
 from labelquorum.errors import InputError
-from labelquorum.limits import MAX_CLASSES, MAX_TEXT
 
 
 def votes(n_sources, n_classes):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from labelquorum.data.items import Items
 from labelquorum.data.rules import Rule
 from labelquorum.errors import InputError
 
@@ -92,7 +93,9 @@ def test_rules_vote_beside_the_votes(read):
     ],
 )
 def test_keywords_are_plain_text(keyword, text, matches):
-    assert len(Rule("rule", "label", [keyword]).matches([text])) == matches
+    assert (
+        len(Rule("rule", "label", [keyword]).matches(Items(np.zeros(1, bool), [text]))) == matches
+    )
 
 
 @pytest.mark.parametrize(

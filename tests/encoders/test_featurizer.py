@@ -6,15 +6,16 @@ import pytest
 import scipy.sparse as sp
 from sklearn.cluster import KMeans
 
+from labelquorum.common.geometry import unit
+from labelquorum.common.seeds import seeded
 from labelquorum.data.items import Items
 from labelquorum.encoders import simclr
-from labelquorum.encoders.cache import cached
-from labelquorum.encoders.featurizer import Featurizer, embed
+from labelquorum.encoders.featurizer import Featurizer, fit_featurizer
 from labelquorum.encoders.pretrained import Pretrained, encode_texts
 from labelquorum.errors import InputError
-from labelquorum.geometry import unit
-from labelquorum.records import load_record, save_record
-from labelquorum.training import Schedule, seeded
+from labelquorum.nn.training import Schedule
+from labelquorum.storage.cache import cached
+from labelquorum.storage.records import load_record, save_record
 
 
 def clusters_like(features, truth):
@@ -33,13 +34,15 @@ def test_constant_columns_and_wild_scales():
     vectors = np.hstack([vectors * np.logspace(-6, 3, 6), noise, np.full((300, 1), 7)]).astype(
         np.float32
     )
-    assert clusters_like(embed(items_of(300, vectors=vectors))[1].features, truth) > 0.97
+    assert clusters_like(fit_featurizer(items_of(300, vectors=vectors))[1].features, truth) > 0.97
 
 
 @pytest.mark.parametrize("density", [0.05, 0.6])
 def test_sparse_and_dense_files_give_the_same_features(density):
     counts = sp.random_array((80, 150), density=density, dtype=np.float32, rng=0, format="csr")
-    first, second = (embed(items_of(80, vectors=v))[1].features for v in (counts, counts.toarray()))
+    first, second = (
+        fit_featurizer(items_of(80, vectors=v))[1].features for v in (counts, counts.toarray())
+    )
     assert np.array_equal(first, second)
 
 
@@ -52,7 +55,7 @@ def test_nothing_is_fitted_on_held_out_items():
     changed = items_of(
         300, texts=other_texts, vectors=vectors + 9 * items.held_out[:, None].astype(np.float32)
     )
-    first, second = (embed(some)[1].features[~items.held_out] for some in (items, changed))
+    first, second = (fit_featurizer(some)[1].features[~items.held_out] for some in (items, changed))
     assert np.array_equal(first, second)
 
 
@@ -69,7 +72,7 @@ def test_a_stored_featurizer_gives_the_same_features(kind, tiny_bert, tiny_vit, 
     elif kind == "bare graph":
         parts = {"edges": edges}
     items = items_of(len(truth), **parts)
-    featurizer, embedding = embed(items, encoder, distort=True)
+    featurizer, embedding = fit_featurizer(items, encoder, distort=True)
     save_record(featurizer, tmp_path / "stored")
     assert load_record(Featurizer, tmp_path / "stored")(items) == pytest.approx(
         embedding.features, abs=1e-5
@@ -116,7 +119,7 @@ def test_a_changed_model_folder_is_another_model(tmp_path):
 
 def test_an_encoder_that_does_not_apply_is_an_error():
     with pytest.raises(InputError, match="does not apply to vectors"):
-        embed(items_of(8, vectors=np.eye(8, dtype=np.float32)), "dgi")
+        fit_featurizer(items_of(8, vectors=np.eye(8, dtype=np.float32)), "dgi")
 
 
 @pytest.mark.parametrize("side", ["right", "left"])

@@ -103,7 +103,7 @@ def test_users_text_stays_text_and_review_comes_back_as_gold(project):
 
 
 def test_formulas_in_a_workbook_stay_text(tmp_path):
-    from labelquorum.evaluation.spreadsheet import as_xlsx
+    from labelquorum.reporting.spreadsheet import as_xlsx
 
     (tmp_path / "book.xlsx").write_bytes(
         as_xlsx(pd.DataFrame({"=head": ["=1+1"], "id": [10**18 + 1]}))

@@ -6,9 +6,9 @@ import pandas as pd
 import planted
 import pytest
 
-from labelquorum import reuse
-from labelquorum.runs import Runs
-from labelquorum.scoring.names import keep_names
+from labelquorum.project import reuse
+from labelquorum.storage.runs import Runs
+from labelquorum.verdict.cluster_names import keep_names
 
 USUAL = ["--classes", "3", "--sources", "kmeans"]
 STAGES = ["embed", "infer_labels", "idnc", "ccnc", "calibrate", "evaluate"]

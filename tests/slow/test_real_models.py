@@ -5,8 +5,9 @@ import planted
 import pytest
 
 from labelquorum import QuorumClassifier
+from labelquorum.common.geometry import neighbours
 from labelquorum.data.items import Items
-from labelquorum.encoders.featurizer import embed
+from labelquorum.encoders.featurizer import fit_featurizer
 from labelquorum.encoders.pretrained import (
     IMAGE_MODEL,
     TEXT_MODEL,
@@ -14,7 +15,6 @@ from labelquorum.encoders.pretrained import (
     encode_images,
     encode_texts,
 )
-from labelquorum.geometry import neighbours
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +31,7 @@ def test_class_names_alone_label_texts():
 
 def test_the_image_encoder_tells_patterns_apart():
     images, truth = planted.images(8)
-    features = embed(Items(np.zeros(24, bool), images=images))[1].features
+    features = fit_featurizer(Items(np.zeros(24, bool), images=images))[1].features
     assert (truth[neighbours(features, 3)] == truth[:, None]).all()
 
 

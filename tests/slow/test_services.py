@@ -16,7 +16,7 @@ import planted
 import pytest
 from servers import BIN, free_port, serving
 
-from labelquorum import cluster
+from labelquorum.common import cluster
 from labelquorum.scoring import batch
 
 pytestmark = pytest.mark.slow

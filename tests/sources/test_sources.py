@@ -2,9 +2,9 @@ import numpy as np
 import planted
 import pytest
 
-from labelquorum.data.images import open_image
 from labelquorum.data.items import Items
-from labelquorum.encoders.featurizer import embed
+from labelquorum.encoders.featurizer import fit_featurizer
+from labelquorum.readers.images import open_image
 from labelquorum.sources import SOURCES, find_source
 from labelquorum.sources.corpus import Corpus
 
@@ -15,7 +15,7 @@ def corpora():
     (vectors, truth), (texts, topics) = planted.blobs([100] * 3, width=40), planted.texts()
     attributes, edges, communities = planted.graph()
     weak = np.random.default_rng(0).normal(size=(300, 8)).astype(np.float32)
-    embedding = embed(Items(np.zeros(300, bool), texts=texts, vectors=weak))[1]
+    embedding = fit_featurizer(Items(np.zeros(300, bool), texts=texts, vectors=weak))[1]
     likeness = np.eye(3, dtype=np.float32)[topics] + 0.6 * weak[:, :3] + np.float32([2, 0, 0])
     classes = list(planted.TOPICS)
     of_texts = Corpus(

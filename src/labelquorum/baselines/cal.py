@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelquorum.baselines.cores import Cores, costs_of
-from labelquorum.training import Step
+from labelquorum.nn.training import Step
 
 
 def transitions(clean: Tensor, noisy: Tensor, n_classes: int) -> Tensor:

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from labelquorum.baselines.single import CrossEntropy
 from labelquorum.correction.ccnc import CcncSettings
 from labelquorum.data.evidence import Evidence
-from labelquorum.training import Step
+from labelquorum.nn.training import Step
 
 
 def smallest(losses: Tensor, share: float) -> Tensor:

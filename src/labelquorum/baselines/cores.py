@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelquorum.baselines.single import CrossEntropy
-from labelquorum.training import Step
+from labelquorum.nn.training import Step
 
 BETA = 2.0
 FLOOR = 1e-8

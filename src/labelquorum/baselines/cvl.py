@@ -12,7 +12,7 @@ from labelquorum.baselines.co_teaching import smallest
 from labelquorum.correction.batch import Batch
 from labelquorum.correction.learner import Learner, LearnerSettings
 from labelquorum.data.evidence import Evidence
-from labelquorum.training import Step
+from labelquorum.nn.training import Step
 
 KEPT = 0.9  # of a batch, by smallest loss
 

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from labelquorum.correction.batch import Batch
 from labelquorum.correction.learner import Learner, LearnerSettings
 from labelquorum.data.evidence import Evidence
-from labelquorum.training import Step
+from labelquorum.nn.training import Step
 
 RIDGE = 1e-3
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelquorum.baselines.single import CrossEntropy
-from labelquorum.training import Step
+from labelquorum.nn.training import Step
 
 RIDGE = 1e-3  # a batch may lack a class, and the determinant would then be 0
 

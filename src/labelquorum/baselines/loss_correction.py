@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelquorum.baselines.single import CrossEntropy
-from labelquorum.training import Step
+from labelquorum.nn.training import Step
 
 ANCHOR = 0.97  # the quantile that stands for a perfect example; the very highest is an outlier
 IDENTITY = 0.05  # mixed into the matrix, which keeps it invertible

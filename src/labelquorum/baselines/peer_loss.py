@@ -4,8 +4,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelquorum.baselines.single import CrossEntropy
+from labelquorum.nn.training import Step
 from labelquorum.ops import gumbel_peer_loss
-from labelquorum.training import Step
 
 FLOOR = 0.01  # only enough to bound the loss
 

@@ -3,24 +3,29 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional as F
 
+from labelquorum.common.geometry import one_hot, sample_rows, shares
 from labelquorum.correction.batch import Batch
 from labelquorum.correction.ccnc import CcncSettings
 from labelquorum.correction.learner import Learner
-from labelquorum.correction.verdict import reach_verdict
 from labelquorum.data.evidence import Evidence
-from labelquorum.data.votes import Quorum, Votes
+from labelquorum.data.votes import Votes
 from labelquorum.errors import InputError, examples
-from labelquorum.geometry import one_hot, sample_rows
-from labelquorum.training import Step
+from labelquorum.nn.training import Step
 
 
 def estimated_accuracy(votes: Votes) -> np.ndarray:
-    """(M,) from the sources' agreement alone."""
-    even = np.full((votes.n_items, votes.n_classes), 1 / votes.n_classes, np.float32)
-    return reach_verdict(even, Quorum(votes, [], {}), np.full(votes.n_items, -1)).accuracy
+    """Return the (M,) accuracies of the sources, by EM on their agreement alone."""
+    n_classes, belief = votes.n_classes, shares(votes.tally())
+    for _ in range(20):
+        accuracy = votes.mean_by_source(belief[votes.item, votes.labels])
+        bounded = accuracy.clip(1 / n_classes + 1e-3, 0.99)
+        log_odds = np.log(bounded / (1 - bounded) * (n_classes - 1))
+        belief = softmax(votes.tally(log_odds[votes.source]), axis=1)
+    return accuracy
 
 
 class CrossEntropy(Learner):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from labelquorum.precision import pays
+from labelquorum.nn.precision import prefers_bfloat16
 
 _where_active = torch.ops.aten.threshold_backward.default
 
@@ -21,7 +21,7 @@ class Pass:
     """
 
     def __init__(self, rows: Tensor, weights: Sequence[Tensor]) -> None:
-        dtype = torch.bfloat16 if pays(rows, weights[1].shape[0]) else torch.float32
+        dtype = torch.bfloat16 if prefers_bfloat16(rows, weights[1].shape[0]) else torch.float32
         self.rows, *self.weights = (tensor.to(dtype) for tensor in (rows, *weights))
         first, first_bias, last, last_bias = self.weights
         self.hidden = (self.rows @ first.T).add_(first_bias).relu_()

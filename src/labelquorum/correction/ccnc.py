@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from labelquorum.common.geometry import sample_rows
 from labelquorum.correction.backprop import Pass, cross_entropy, leave_gradients, log_softmax
 from labelquorum.correction.batch import Batch
 from labelquorum.correction.gamma import MetaNetwork, Pool, agreement, look_ahead, meta_gradients
 from labelquorum.correction.learner import Learner, LearnerSettings
 from labelquorum.data.evidence import Evidence
 from labelquorum.data.votes import Votes
-from labelquorum.geometry import sample_rows
+from labelquorum.nn.training import AdamW, Step
 from labelquorum.ops import Pullback, gumbel_peer_slope, gumbel_peer_vjp
-from labelquorum.training import AdamW, Step
 from labelquorum.uncertainty.self_labelling import confident
 
 WEIGHTINGS = {"squared": 2, "equal": 0, "inverse": -1}  # powers of gamma; eq. 5 has the inverse

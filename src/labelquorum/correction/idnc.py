@@ -15,14 +15,15 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from labelquorum.common.geometry import shares
+from labelquorum.common.seeds import derive_seed, seeded
 from labelquorum.correction.backprop import Pass, leave_gradients, log_softmax
 from labelquorum.correction.batch import Batch, Batches
 from labelquorum.correction.critic import Critic
 from labelquorum.data.votes import Votes
-from labelquorum.geometry import shares
-from labelquorum.layers import InputDropout, WideLinear
+from labelquorum.nn.layers import InputDropout, WideLinear
+from labelquorum.nn.training import Schedule, Step, train
 from labelquorum.ops import Seed, gumbel_softmax_vjp
-from labelquorum.training import Schedule, Step, derive_seed, seeded, train
 
 log = logging.getLogger(__name__)
 

@@ -13,14 +13,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel
 
-from labelquorum.classifier import Classifier
+from labelquorum.common.geometry import shares
 from labelquorum.correction.backprop import Pass
 from labelquorum.correction.batch import Batch, Batches
 from labelquorum.data.candidates import Candidates
 from labelquorum.data.evidence import Evidence
-from labelquorum.geometry import shares
-from labelquorum.layers import mlp
-from labelquorum.training import Schedule, Step, train
+from labelquorum.nn.classifier import Classifier
+from labelquorum.nn.layers import mlp
+from labelquorum.nn.training import Schedule, Step, train
 from labelquorum.uncertainty import credal
 from labelquorum.uncertainty.losses import LOSSES, averaged, optimistic
 from labelquorum.uncertainty.self_labelling import CredalGuesses, Kind, confident, conformal

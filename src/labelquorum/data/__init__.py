@@ -1,1 +1,1 @@
-"""The input types, and reading and checking them."""
+"""The types: items, votes, gold and candidates."""

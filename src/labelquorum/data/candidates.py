@@ -1,13 +1,10 @@
 """Labels that say "one of these", perhaps with degrees, ranks or bounds."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import torch
 
-from labelquorum.errors import InputError, refuse
 from labelquorum.uncertainty.credal import Credal, Intervals, PBox, Possibility, Ranking
 
 
@@ -55,27 +52,3 @@ class Candidates:
         restricted = probabilities.copy()
         restricted[self.item] = self.labels().project(torch.from_numpy(restricted[self.item]))
         return restricted
-
-
-def encode_candidates(
-    rows: pd.DataFrame, n_classes: int, ids: Sequence[object], where: str
-) -> Candidates:
-    """From rows of item, class index as label, and the columns of one form."""
-    filled = [column for column in COLUMNS if column in rows and rows[column].notna().any()]
-    forms = [name for name, form in FORMS.items() if set(form.columns) & set(filled)]
-    if len(forms) > 1:
-        raise InputError(f"{where}: the columns {', '.join(filled)} do not go together")
-    name = forms[0] if forms else "intervals"
-    rows = rows[["item", "label", *filled]].drop_duplicates()
-    twice = rows.item[rows.duplicated(["item", "label"])].unique()
-    refuse([ids[row] for row in twice], where, "ids have one label twice, with different values")
-
-    item, place = np.unique(rows.item.to_numpy(np.int64), return_inverse=True)
-    bounds = np.empty((len(FORMS[name].columns), len(item), n_classes), np.float32)
-    for bound, (column, (empty, unlisted)) in zip(bounds, FORMS[name].columns.items(), strict=True):
-        bound[:] = unlisted
-        bound[place, rows.label] = rows[column].fillna(empty) if column in filled else empty
-    candidates = Candidates(name, item, bounds)
-    bad = item[candidates.labels().inconsistent().numpy()]
-    refuse([ids[row] for row in bad], where, "ids have inconsistent bounds", FORMS[name].rule)
-    return candidates

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from labelquorum.common.geometry import one_hot, shares
 from labelquorum.data.candidates import Candidates
 from labelquorum.data.votes import Votes
-from labelquorum.geometry import one_hot, shares
 
 
 @dataclass(frozen=True)

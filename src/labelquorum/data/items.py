@@ -22,6 +22,17 @@ class Items:
     vectors: Matrix | None = None  # (N, D) float32; used instead of an encoder
     edges: sp.csr_array | None = None  # (N, N) symmetric, with no loops
     columns: dict[str, list[str]] = field(default_factory=dict)  # the parameters `text`, `columns`
+    given_ids: pd.Series | None = None
+
+    @property
+    def ids(self) -> pd.Series:
+        """The ids as they were given, or else the row numbers."""
+        return pd.Series(np.arange(len(self))) if self.given_ids is None else self.given_ids
+
+    @property
+    def has_attributes(self) -> bool:
+        """Whether anything but edges describes the items."""
+        return any(part is not None for part in (self.texts, self.images, self.vectors))
 
     def __len__(self) -> int:
         return len(self.held_out)
@@ -55,7 +66,8 @@ class Attributes:
         texts, images = (
             table[name].tolist() if name in table else None for name in ("text", "image")
         )
-        return Items(table["held_out"].to_numpy(), texts, images, self.vectors, self.edges)
+        held_out = table["held_out"].to_numpy()
+        return Items(held_out, texts, images, self.vectors, self.edges, self.columns, table["id"])
 
 
 def picked(values: Any, rows: np.ndarray) -> Any:

@@ -2,13 +2,11 @@
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
-import yaml
-from pydantic import TypeAdapter, ValidationError
 
-from labelquorum.errors import InputError, one_line, refuse
+from labelquorum.data.items import Items
+from labelquorum.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -33,8 +31,9 @@ class Rule:
     def pattern(self) -> re.Pattern[str]:
         return re.compile(self.regex or "|".join(map(_whole_word, self.keywords)), re.IGNORECASE)
 
-    def matches(self, texts: list[str]) -> np.ndarray:
-        """The rows of the texts that it votes on."""
+    def matches(self, items: Items) -> np.ndarray:
+        """Return the rows of the items that it votes on."""
+        texts = items.texts or []
         return np.flatnonzero([found is not None for found in map(self.pattern().search, texts)])
 
 
@@ -44,20 +43,3 @@ def _whole_word(keyword: str) -> str:
     before = f"(?<!{letter})" if re.match(letter, keyword[0]) else ""
     after = f"(?!{letter})" if re.match(letter, keyword[-1]) else ""
     return before + r"\s+".join(map(re.escape, keyword.split())) + after
-
-
-def read_rules(path: Path) -> list[Rule]:
-    try:
-        # BaseLoader keeps every value as text, where YAML would make `no` false and `007` 7.
-        rules = TypeAdapter(list[Rule]).validate_python(
-            yaml.load(path.read_bytes(), yaml.BaseLoader)
-        )
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"{path.name} cannot be read: {one_line(error)}") from error
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = [f"rule {part + 1}" if isinstance(part, int) else part for part in problem["loc"]]
-        raise InputError(f"{', '.join([path.name, *place])}: {problem['msg']}") from None
-    names = [rule.name for rule in rules]
-    refuse({name for name in names if names.count(name) > 1}, path.name, "rules share a name")
-    return rules

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from labelquorum.geometry import shares
+from labelquorum.common.geometry import shares
 
 
 @dataclass(frozen=True)

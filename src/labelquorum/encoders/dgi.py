@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from labelquorum.common.geometry import diffusion
 from labelquorum.errors import import_extra
-from labelquorum.geometry import diffusion
-from labelquorum.training import Schedule, Step, train
+from labelquorum.nn.training import Schedule, Step, train
 
 MixIn = Callable[[Tensor, Tensor, Tensor], Tensor]
 

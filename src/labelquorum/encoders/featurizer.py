@@ -5,6 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
+from labelquorum.common.geometry import (
+    diffusion,
+    root_mean_square,
+    sample_rows,
+    smooth,
+    unit,
+    with_loops,
+)
+from labelquorum.common.seeds import derive_seed, seeded
 from labelquorum.data.items import Items, Matrix
 from labelquorum.encoders import dgi, simclr
 from labelquorum.encoders.pretrained import (
@@ -17,8 +26,6 @@ from labelquorum.encoders.pretrained import (
 from labelquorum.encoders.vectors import Projection, Scaling, dense, is_sparse
 from labelquorum.encoders.words import TOPICS, Words
 from labelquorum.errors import InputError
-from labelquorum.geometry import diffusion, root_mean_square, sample_rows, smooth, unit, with_loops
-from labelquorum.training import derive_seed, seeded
 
 GRAPH_HOPS = (2, 16)
 MAX_SEEN = 50_000  # rows that settle the scaling
@@ -91,7 +98,7 @@ class Featurizer:
         return np.hstack([own, *(unit(smooth(own, step, hops)) for hops in GRAPH_HOPS)])
 
 
-def embed(
+def fit_featurizer(
     items: Items,
     encoder: str | None = None,
     *,

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from labelquorum.data.images import content_of, open_image
+from labelquorum.common.threads import side_by_side
 from labelquorum.data.items import Image
-from labelquorum.encoders.cache import cached
 from labelquorum.errors import InputError, import_extra, one_line
-from labelquorum.precision import has_bfloat16
-from labelquorum.threads import side_by_side
+from labelquorum.nn.precision import has_bfloat16
+from labelquorum.readers.images import content_of, open_image
+from labelquorum.storage.cache import cached
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 IMAGE_MODEL = "facebook/dinov2-small"

@@ -7,8 +7,8 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from labelquorum.data.items import Image
 from labelquorum.encoders.pretrained import distortion, pixels_of
-from labelquorum.layers import mlp, nt_xent
-from labelquorum.training import Schedule, Step, train
+from labelquorum.nn.layers import mlp, nt_xent
+from labelquorum.nn.training import Schedule, Step, train
 
 SIDE = 32
 WIDTHS = (32, 64, 128, 256)

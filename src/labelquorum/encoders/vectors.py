@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
+from labelquorum.common.geometry import main_axes, unit
 from labelquorum.data.items import Matrix
-from labelquorum.geometry import main_axes, unit
 
 WIDE = 32  # from this many columns on, direction says more than length
 UNLIKE_UNITS = 20  # columns whose ranges differ by more are in different units

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 
+from labelquorum.common.geometry import sample_rows
 from labelquorum.encoders.vectors import Projection
-from labelquorum.geometry import sample_rows
 
 MAX_WORDS = 30_000
 MIN_WORDS = 10

@@ -1,1 +1,1 @@
-"""The tables, metrics, summary and report that end a run."""
+"""Scores against the truth."""

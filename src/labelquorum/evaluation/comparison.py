@@ -2,67 +2,52 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from labelquorum.correction.ccnc import CcncSettings
-from labelquorum.correction.idnc import IdncSettings, correct_instance_noise
-from labelquorum.correction.methods import METHODS, train_classifier
-from labelquorum.data.opinions import Opinions
-from labelquorum.data.votes import Quorum, Votes
+from labelquorum.common.progress import track
+from labelquorum.data.votes import Votes
 from labelquorum.errors import InputError
 from labelquorum.evaluation.metrics import score
-from labelquorum.progress import track
-
-ABLATIONS = ["quorum:no_idnc", "quorum:no_ccnc"]
-EVERY = [*METHODS, *ABLATIONS]
-KNOWN = [*EVERY, *(f"{method}:idnc" for method in METHODS if method != "quorum")]
+from labelquorum.stages import Fit
 
 
-@dataclass(frozen=True)
-class Comparison:
-    features: np.ndarray
-    held_out: np.ndarray
-    opinions: Opinions
-    quorum: Quorum
-    truth: np.ndarray
-    idnc: IdncSettings
-    ccnc: CcncSettings
-    device: str = "cpu"
+def compare_methods(fit: Fit, truth: np.ndarray) -> Iterator[dict[str, Any]]:
+    """Yield a row for each of the parameters' `methods` and `seeds`.
 
-    def rows(self, methods: list[str], seeds: range) -> Iterator[dict[str, Any]]:
-        """A method is named as in `KNOWN`. One that cannot take these votes has a `failure`."""
-        scored = self.held_out & (self.truth >= 0)
-        scored = scored if scored.any() else self.truth >= 0
+    The scores are those of a run with that method: on the held-out items, if any has a truth. A
+    method that cannot take these votes gets a `failure` in their place.
+    """
+    given = fit.parameters
+    scored = fit["items"].held_out & (truth >= 0)
+    if not scored.any():
+        scored = truth >= 0
 
-        @cache
-        def corrected(seed: int) -> Votes:
-            settings = replace(self.idnc, enabled=True)
-            return correct_instance_noise(
-                self.features, self.quorum.trusted, settings, seed, self.device
-            )[0]
+    @cache
+    def corrected_votes(seed: int, enabled: bool) -> Votes:
+        changes = {"seed": seed, "idnc": replace(given.idnc, enabled=enabled)}
+        return fit.variant(given.model_copy(update=changes))["corrected_votes"]
 
-        for seed, name in track([(seed, name) for seed in seeds for name in methods], "comparing"):
-            method, _, variant = name.partition(":")
-            with_idnc = variant == "idnc" or (method == "quorum" and variant != "no_idnc")
-            evidence = self.opinions.evidence(
-                corrected(seed) if with_idnc else self.quorum.trusted, self.held_out
-            )
-            settings, start = replace(self.ccnc, enabled=variant != "no_ccnc"), time.perf_counter()
-            try:
-                classifier = train_classifier(
-                    self.features, evidence, settings, seed, self.device, method
-                )[0]
-            except InputError as error:
-                yield {"method": name, "seed": seed, "failure": str(error)}
-                continue
-            labels = classifier.probabilities(self.features[scored]).argmax(1)
-            scores = score(labels, self.truth[scored], self.opinions.named)
-            yield {"method": name, "seed": seed, **scores, "seconds": time.perf_counter() - start}
+    seeds = range(given.seed, given.seed + given.seeds)
+    for seed, name in track([*product(seeds, given.methods)], "comparing"):
+        method, _, variant = name.partition(":")
+        with_idnc = variant == "idnc" or (method == "quorum" and variant != "no_idnc")
+        ccnc = replace(given.ccnc, enabled=variant != "no_ccnc")
+        parameters = given.model_copy(update={"seed": seed, "method": method, "ccnc": ccnc})
+        trial = fit.variant(parameters, corrected_votes=corrected_votes(seed, with_idnc))
+        start = time.perf_counter()
+        try:
+            labels = trial["verdict"].probabilities.argmax(1)
+        except InputError as error:
+            yield {"method": name, "seed": seed, "failure": str(error)}
+            continue
+        scores = score(labels[scored], truth[scored], fit["opinions"].named)
+        yield {"method": name, "seed": seed, **scores, "seconds": time.perf_counter() - start}
 
 
 def summary(rows: pd.DataFrame) -> pd.DataFrame:

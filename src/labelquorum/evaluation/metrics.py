@@ -8,11 +8,11 @@ import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import f1_score, normalized_mutual_info_score
 
+from labelquorum.common.geometry import one_hot
+from labelquorum.data.names import name_key
 from labelquorum.data.opinions import Opinions, are_named, class_indices
-from labelquorum.data.tables import fold
 from labelquorum.data.votes import Votes
 from labelquorum.errors import InputError, examples
-from labelquorum.geometry import one_hot
 from labelquorum.uncertainty.prediction import Prediction
 
 MAX_CODE = 2**31
@@ -20,7 +20,7 @@ MAX_CODE = 2**31
 
 def encode_truth(truth: pd.DataFrame, classes: list[str], n_items: int) -> np.ndarray:
     """Rows of item and label as (N,) codes: -1 where unknown, C or more outside named classes."""
-    codes = pd.factorize(truth.label.map(fold), sort=True)[0]
+    codes = pd.factorize(truth.label.map(name_key), sort=True)[0]
     if are_named(classes) and len(truth):
         places = class_indices(truth.label, classes)
         if (places < 0).all():

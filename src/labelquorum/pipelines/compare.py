@@ -5,15 +5,13 @@ from typing import Any
 import pandas as pd
 from kedro.pipeline import Node
 
-from labelquorum.correction.ccnc import CcncSettings
-from labelquorum.correction.idnc import IdncSettings
+from labelquorum.data.items import Attributes
 from labelquorum.data.opinions import Opinions
-from labelquorum.data.votes import Quorum
-from labelquorum.encoders.featurizer import Embedding
 from labelquorum.errors import InputError
-from labelquorum.evaluation.comparison import Comparison
+from labelquorum.evaluation.comparison import compare_methods
+from labelquorum.parameters import Parameters
 from labelquorum.pipelines import INPUT_OPTIONS, evaluate, wired
-from labelquorum.training import resolve_device
+from labelquorum.stages import SHARED, Fit
 
 
 def demand_truth(**inputs: Any) -> pd.DataFrame:
@@ -26,32 +24,18 @@ def demand_truth(**inputs: Any) -> pd.DataFrame:
 
 def compare(
     items: pd.DataFrame,
-    embedding: Embedding,
+    attributes: Attributes,
     opinions: Opinions,
-    quorum: Quorum,
     answers: pd.DataFrame,
-    methods: list[str],
-    seed: int,
-    seeds: int,
-    idnc: dict[str, Any],
-    ccnc: dict[str, Any],
-    device: str,
+    **inputs: Any,
 ) -> pd.DataFrame:
-    comparison = Comparison(
-        embedding.features,
-        items["held_out"].to_numpy(),
-        opinions,
-        quorum,
-        answers["truth"].to_numpy(),
-        IdncSettings(**idnc),
-        CcncSettings(**ccnc),
-        resolve_device(device),
-    )
-    return pd.DataFrame(comparison.rows(methods, range(seed, seed + seeds)))
+    shared = {name: inputs.pop(name) for name in SHARED}
+    fit = Fit(Parameters(**inputs), attributes.with_table(items), opinions, **shared)
+    return pd.DataFrame(compare_methods(fit, answers["truth"].to_numpy()))
 
 
 INPUTS = wired(
-    ["items", "embedding", "opinions", "quorum", "answers"],
+    ["items", "attributes", "opinions", "answers", *SHARED],
     ["methods", "seed", "seeds", "idnc", "ccnc", "device"],
 )
 NODES = [

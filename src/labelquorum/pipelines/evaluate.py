@@ -6,20 +6,22 @@ import numpy as np
 import pandas as pd
 from kedro.pipeline import Node
 
-from labelquorum.correction.verdict import Verdict
-from labelquorum.data.folder import Folder
-from labelquorum.data.opinions import NO_GOLD, Opinions
-from labelquorum.data.options import InputOptions
+from labelquorum.data.opinions import Opinions
 from labelquorum.data.votes import Quorum
 from labelquorum.encoders.featurizer import Embedding
 from labelquorum.errors import InputError
-from labelquorum.evaluation import plots, tables
 from labelquorum.evaluation.metrics import as_labels, encode_truth, score_run
-from labelquorum.evaluation.report import write_report
-from labelquorum.evaluation.spreadsheet import labelled_original
 from labelquorum.model import Model
 from labelquorum.pipelines import INPUT_OPTIONS, wired
-from labelquorum.uncertainty.prediction import Prediction
+from labelquorum.readers.folder import Folder
+from labelquorum.readers.labels import NO_GOLD
+from labelquorum.readers.options import InputOptions
+from labelquorum.reporting import plots, tables
+from labelquorum.reporting.report import write_report
+from labelquorum.reporting.spreadsheet import labelled_original
+from labelquorum.review.rows import review_table
+from labelquorum.uncertainty.prediction import Prediction, labels_table
+from labelquorum.verdict.verdict import Verdict
 
 
 def check_truth(items: pd.DataFrame, opinions: Opinions, **options: Any) -> pd.DataFrame:
@@ -46,11 +48,11 @@ def tabulate(
     words, n_fitted = model.featurizer.words, int((~items["held_out"]).sum())
     vocabulary, classes = words.vocabulary if words else None, model.classes
     return {
-        "labels": tables.labels_table(items, classes, prediction),
-        "sources": tables.sources_table(quorum, training["gamma"], verdict, n_fitted),
+        "labels": labels_table(items, classes, prediction),
+        "sources": tables.sources_table(quorum, training["gamma"], verdict, classes, n_fitted),
         "confusions": tables.confusions_table(quorum, verdict, classes),
         "classes": tables.classes_table(items, embedding, vocabulary, classes, verdict),
-        "review": tables.review_table(
+        "review": review_table(
             items, embedding, opinions, quorum, verdict, prediction.confidence[:, 0], classes, seed
         ),
     }
@@ -64,10 +66,13 @@ def score(
     class_names: list[str],
     guarantee: dict[str, Any],
     truth: pd.DataFrame,
+    verdict: Verdict,
+    input_notes: list[str],
 ) -> dict[str, Any]:
     held_out, codes = items["held_out"].to_numpy(), truth["truth"].to_numpy()
     opinions = opinions.renamed(class_names)
-    return score_run(prediction, quorum.votes, held_out, codes, opinions) | {"guarantee": guarantee}
+    scores = score_run(prediction, quorum.votes, held_out, codes, opinions)
+    return scores | {"guarantee": guarantee, "voices": verdict.weights, "input": input_notes}
 
 
 def draw(
@@ -101,6 +106,7 @@ TABULATED = wired(
     ["seed"],
 )
 SCORED = ["items", "opinions", "quorum", "prediction", "class_names", "guarantee", "truth"]
+SCORED += ["verdict", "input_notes"]
 DRAWN = ["embedding", "opinions", "class_names", "prediction", "truth", "items"]
 PLOTS = ["item_map", "calibration_plot", "loss_curves"]
 REPORTED = ["items", "embedding", "quorum", "corrected_votes", "prediction", "scores", *PLOTS]

@@ -6,18 +6,18 @@ from typing import Any
 import pandas as pd
 from kedro.pipeline import Node
 
-from labelquorum.data.folder import Folder
-from labelquorum.data.images import content_of
 from labelquorum.data.items import Attributes
 from labelquorum.data.opinions import Opinions
-from labelquorum.data.options import InputOptions
-from labelquorum.data.original import Original
-from labelquorum.data.read_items import read_items
-from labelquorum.data.read_opinions import read_opinions
 from labelquorum.pipelines import INPUT_OPTIONS, wired
+from labelquorum.readers.folder import Folder
+from labelquorum.readers.images import content_of
+from labelquorum.readers.items import read_items
+from labelquorum.readers.opinions import read_opinions
+from labelquorum.readers.options import InputOptions
+from labelquorum.readers.original import Original
 
 
-def ingest(**options: Any) -> tuple[pd.DataFrame, Attributes, Opinions, Original]:
+def ingest(**options: Any) -> tuple[pd.DataFrame, Attributes, Opinions, Original, list[str]]:
     folder = Folder(InputOptions(**options))
     items = read_items(folder)
     columns = {
@@ -34,6 +34,7 @@ def ingest(**options: Any) -> tuple[pd.DataFrame, Attributes, Opinions, Original
         Attributes(items.vectors, items.edges, items.columns),
         read_opinions(folder, items),
         Original.of(folder.items_path, folder.dialect),
+        folder.notes,
     )
 
 
@@ -41,7 +42,7 @@ NODES = [
     Node(
         ingest,
         wired([], INPUT_OPTIONS),
-        ["items", "attributes", "opinions", "original"],
+        ["items", "attributes", "opinions", "original", "input_notes"],
         name="ingest",
     )
 ]

@@ -6,27 +6,25 @@ from typing import Any
 import pandas as pd
 from kedro.pipeline import Node
 
-from labelquorum import tracking
-from labelquorum.data.folder import Folder
-from labelquorum.data.options import InputOptions
-from labelquorum.data.original import Original
-from labelquorum.datasets import Parts
 from labelquorum.errors import InputError
 from labelquorum.evaluation.metrics import encode_truth, score_labels
-from labelquorum.evaluation.spreadsheet import labelled_original
 from labelquorum.model import Model
+from labelquorum.nn.devices import resolve_device
 from labelquorum.pipelines import INPUT_OPTIONS, wired
+from labelquorum.readers.folder import Folder
+from labelquorum.readers.options import InputOptions
+from labelquorum.readers.original import Original
+from labelquorum.reporting.spreadsheet import labelled_original
 from labelquorum.scoring.batch import Scorer
-from labelquorum.training import resolve_device
+from labelquorum.scoring.registry import fetch_model
+from labelquorum.storage.parts import Parts
 from labelquorum.uncertainty.prediction import guarantee
 
 
 def load_model(model: str | None, coverage: float, per_class: bool, device: str) -> Scorer:
     if model is None:
         raise InputError("set model to a run's out folder, or to an MLflow URI")
-    return Scorer(
-        Model.load(tracking.fetch_model(model)), coverage, per_class, resolve_device(device)
-    )
+    return Scorer(Model.load(fetch_model(model)), coverage, per_class, resolve_device(device))
 
 
 def score(scorer: Scorer, **options: Any) -> Iterator[pd.DataFrame]:

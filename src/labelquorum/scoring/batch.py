@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from labelquorum.cluster import spread
-from labelquorum.data.folder import Folder
-from labelquorum.data.images import content_of
+from labelquorum.common.cluster import spread
 from labelquorum.data.items import Items
-from labelquorum.data.read_items import read_part
-from labelquorum.data.read_opinions import read_known_votes
-from labelquorum.data.tables import Table, spelled
+from labelquorum.data.names import as_texts
 from labelquorum.data.votes import Votes
 from labelquorum.errors import InputError, refuse
-from labelquorum.evaluation.tables import labels_table
 from labelquorum.model import Model
-from labelquorum.uncertainty.prediction import Prediction
+from labelquorum.readers.folder import Folder
+from labelquorum.readers.images import content_of
+from labelquorum.readers.items import read_part
+from labelquorum.readers.opinions import read_known_votes
+from labelquorum.readers.tables import Table
+from labelquorum.uncertainty.prediction import Prediction, labels_table
 
 CELLS = 2**21  # features or probabilities in one part
 ENCODED_ROWS = 1024  # in a part of texts or images
@@ -42,7 +42,7 @@ class Scorer:
         """The labels table, with each item's `distance` from the fitted data."""
         model = self.model
         features = model.features(part.items, part.ids, part.links, self.device)
-        probabilities = model.from_features(features, part.items.texts, part.votes)
+        probabilities = model.from_features(features, part.items, part.votes)
         prediction = Prediction.of(probabilities, model.calibration, self.coverage, self.per_class)
         table = labels_table(
             pd.DataFrame({"id": part.ids, "held_out": True}), model.classes, prediction
@@ -87,6 +87,6 @@ class Scorer:
 def _links(folder: Folder) -> np.ndarray | None:
     if (table := folder.table("edges")) is None:
         return None
-    ends = pd.concat([spelled(table["source"]), spelled(table["target"])], axis=1)
+    ends = pd.concat([as_texts(table["source"]), as_texts(table["target"])], axis=1)
     refuse(np.flatnonzero(ends.isna().any(axis=1)) + 1, table.name, "rows lack an id")
     return ends.to_numpy(object)

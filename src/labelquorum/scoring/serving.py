@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labelquorum.data.folder import Folder
 from labelquorum.data.items import Items, as_vectors
-from labelquorum.data.options import InputOptions
-from labelquorum.data.tables import Table, spell, spelled
+from labelquorum.data.names import as_text, as_texts
 from labelquorum.errors import InputError
+from labelquorum.readers.folder import Folder
+from labelquorum.readers.options import InputOptions
+from labelquorum.readers.tables import Table
 from labelquorum.scoring.batch import Part, Scorer
 
 
@@ -39,8 +40,10 @@ def _as_part(scorer: Scorer, request: Any) -> Part:
         frame[image] = frame[image].map(_decoded)
     ids, links = table["id"] if "id" in table else pd.Series(np.arange(len(frame))), None
     if neighbours := table.find("neighbours"):
-        lists = zip(spelled(ids), frame.pop(neighbours), strict=True)
-        links = np.array([(a, spell(b)) for a, ends in lists for b in ends], object).reshape(-1, 2)
+        lists = zip(as_texts(ids), frame.pop(neighbours), strict=True)
+        links = np.array([(a, as_text(b)) for a, ends in lists for b in ends], object).reshape(
+            -1, 2
+        )
     ready = frame.pop(column) if (column := table.find("features")) else None
     folder = Folder(InputOptions(), fitting=False, given=table)
     if ready is not None and len(frame):

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from labelquorum.data.opinions import check_stray_votes, class_indices
-from labelquorum.data.tables import spelled
+from labelquorum.common.geometry import one_hot, shares
+from labelquorum.data.names import as_texts
+from labelquorum.data.opinions import class_indices
 from labelquorum.errors import InputError, one_line
-from labelquorum.geometry import one_hot, shares
+from labelquorum.readers.labels import check_stray_votes
 from labelquorum.sources import Source
 from labelquorum.sources.corpus import Corpus
 
@@ -59,13 +60,13 @@ def _as_column(
     if len(answer) != len(corpus):
         raise ValueError(f"{len(answer)} answers for {len(corpus)} items")
     if np.ndim(answer) == 1:
-        labels = spelled(pd.Series(list(answer), dtype=object))
+        labels = as_texts(pd.Series(list(answer), dtype=object))
         answer = pd.get_dummies(labels.mask(labels == "-1"))
     column = np.nan_to_num(np.asarray(answer, dtype=np.float32), posinf=-1)
     if (column < 0).any():
         raise ValueError("probabilities must be finite and not negative")
     if isinstance(answer, pd.DataFrame) and may_be_named:
-        places = class_indices(spelled(answer.columns.to_series()), corpus.classes)
+        places = class_indices(as_texts(answer.columns.to_series()), corpus.classes)
         if (places >= 0).any():
             strays = answer.columns[places < 0]
             check_stray_votes(strays, corpus.classes, unknown_votes, f"source {name}")

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from labelquorum.nn.training import AdamW, Schedule, Step, train
 from labelquorum.sources.corpus import Corpus
-from labelquorum.training import AdamW, Schedule, Step, train
 
 SCHEDULE = Schedule(min_steps=800, batch_size=128, learning_rate=0.001)
 CRITIC_STEPS, CLIP, CONCENTRATION, WORD_SCALE = 2, 0.01, 0.1, 5.0

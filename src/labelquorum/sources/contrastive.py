@@ -4,10 +4,10 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from labelquorum.layers import mlp, nt_xent
+from labelquorum.nn.layers import mlp, nt_xent
+from labelquorum.nn.training import Schedule, Step, train
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.partition import partition
-from labelquorum.training import Schedule, Step, train
 
 
 def _project(

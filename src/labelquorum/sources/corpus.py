@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from labelquorum import geometry
+from labelquorum.common import geometry
+from labelquorum.common.seeds import derive_seed, seeded
 from labelquorum.data.items import Image
-from labelquorum.training import derive_seed, seeded
 
 T = TypeVar("T")
 

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from labelquorum.layers import mlp, nt_xent
+from labelquorum.nn.layers import mlp, nt_xent
+from labelquorum.nn.training import Schedule, Step, train
 from labelquorum.sources.corpus import Corpus
-from labelquorum.training import Schedule, Step, train
 
 SCHEDULE = Schedule(min_steps=300, batch_size=256, learning_rate=0.002)
 HEADS = 6  # SCAN and SPICE train several, and keep the one with the lowest loss

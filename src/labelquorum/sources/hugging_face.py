@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labelquorum.data.images import content_of, open_image
-from labelquorum.encoders.cache import cached
 from labelquorum.encoders.pretrained import ONE_AT_A_TIME, Pretrained
 from labelquorum.errors import InputError, import_extra
+from labelquorum.readers.images import content_of, open_image
 from labelquorum.sources.corpus import Corpus
+from labelquorum.storage.cache import cached
 
 MAX_TOKENS = 256
 

@@ -5,18 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from labelquorum.correction.align import align
-from labelquorum.correction.redundancy import find_copies
+from labelquorum.common.geometry import one_hot, sample_rows, shares
+from labelquorum.common.seeds import derive_seed
 from labelquorum.data.items import Items, picked
 from labelquorum.data.opinions import Opinions, is_unnamed
 from labelquorum.data.votes import Quorum, Votes
 from labelquorum.encoders.featurizer import Embedding
 from labelquorum.errors import InputError, examples
-from labelquorum.geometry import one_hot, sample_rows, shares
+from labelquorum.sources.align import align
 from labelquorum.sources.answers import Answers
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.plan import choose_sources
-from labelquorum.training import derive_seed
+from labelquorum.sources.redundancy import find_copies
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ GOLD_VOTES = 10  # what a gold label counts in naming clusters
 AGREES, AGREES_WITH_GOLD = 0.5, 0.2
 
 
-def infer_labels(
+def collect_votes(
     items: Items,
     embedding: Embedding,
     opinions: Opinions,

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from labelquorum.common.geometry import unit
 from labelquorum.encoders import dgi as encoder
-from labelquorum.geometry import unit
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.partition import partition
 

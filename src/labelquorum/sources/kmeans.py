@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labelquorum.geometry import unit
+from labelquorum.common.geometry import unit
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.partition import partition
 

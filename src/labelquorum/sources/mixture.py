@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.mixture import GaussianMixture
 
-from labelquorum.geometry import compress, one_hot, sample_rows, shares, unit
+from labelquorum.common.geometry import compress, one_hot, sample_rows, shares, unit
 from labelquorum.sources.contrastive import contrastive
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.kmeans import kmeans

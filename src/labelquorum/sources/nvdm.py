@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from labelquorum.layers import mlp
+from labelquorum.nn.layers import mlp
+from labelquorum.nn.training import Schedule, Step, train
 from labelquorum.sources.corpus import Corpus
-from labelquorum.training import Schedule, Step, train
 
 SCHEDULE = Schedule(epochs=30, min_steps=300, max_steps=4000, batch_size=256, learning_rate=0.01)
 

@@ -7,8 +7,8 @@ import torch
 from scipy.special import entr, softmax, xlogy
 from sklearn.cluster import KMeans
 
-from labelquorum.correction.align import align
-from labelquorum.geometry import one_hot, sample_rows, shares
+from labelquorum.common.geometry import one_hot, sample_rows, shares
+from labelquorum.sources.align import align
 from labelquorum.sources.corpus import Corpus
 
 RESTARTS, AVERAGED = 10, 6

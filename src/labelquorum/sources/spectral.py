@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from labelquorum.geometry import compress, unit
+from labelquorum.common.geometry import compress, unit
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.partition import partition
 

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.manifold import TSNE
 
-from labelquorum.geometry import nearest, one_hot, sample_rows
+from labelquorum.common.geometry import nearest, one_hot, sample_rows
 from labelquorum.sources.corpus import Corpus
 
 MAPPED = 2000  # items on the map; the others follow their nearest mapped ones

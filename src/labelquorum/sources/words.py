@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import entr, softmax
 
-from labelquorum.geometry import one_hot, shares
+from labelquorum.common.geometry import one_hot, shares
 from labelquorum.sources.contrastive import projected
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.kmeans import smoothed

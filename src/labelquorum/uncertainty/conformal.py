@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelquorum.geometry import one_hot
+from labelquorum.common.geometry import one_hot
 from labelquorum.uncertainty.venn import calibrated_confidence
 
 ROUNDING = 1e-9  # 10 * (1 - 0.9) is a hair under 1

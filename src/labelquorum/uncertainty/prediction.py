@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from labelquorum.uncertainty.conformal import Calibration, labels_needed
 
@@ -80,3 +82,16 @@ def explain(promised: dict[str, Any]) -> list[str]:
     if all(basis["from"] == "gold" for basis in promised["items"].values()):
         return [*lines, "Confidence is calibrated by the same gold."]
     return [*lines, f"Confidence is not calibrated. For that, {how}"]
+
+
+def labels_table(items: pd.DataFrame, classes: list[str], prediction: Prediction) -> pd.DataFrame:
+    names, bounded = pa.array(classes), ["confidence", "confidence_lower", "confidence_upper"]
+    table = {"id": items["id"].array, "label": names.take(prediction.labels).to_pandas().array}
+    table |= dict(zip(bounded, prediction.confidence.T, strict=False))
+    table["held_out"] = items["held_out"].array
+    if (sets := prediction.sets) is not None:
+        starts = np.r_[0, sets.sum(1).cumsum()]
+        lists = pa.LargeListArray.from_arrays(starts, names.take(sets.nonzero()[1]))
+        table["label_set"] = lists.to_pandas().array
+    table |= {f"p_{name}": p for name, p in zip(classes, prediction.probabilities.T, strict=True)}
+    return pd.DataFrame(table)

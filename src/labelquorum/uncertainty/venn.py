@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression, minimize
 from scipy.special import expit, log_expit, logit
 
-from labelquorum.geometry import unit
+from labelquorum.common.geometry import unit
 
 LIMIT = 14.0  # log-odds that float32 can still tell from certainty
 CELLS = np.linspace(-LIMIT, LIMIT, 225)  # fixed beforehand, as a Venn taxonomy must be

@@ -1,0 +1,6 @@
+"""`python -m labelquorum`."""
+
+from labelquorum.cli import main
+
+if __name__ == "__main__":
+    main()

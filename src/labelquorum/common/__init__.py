@@ -1,0 +1,1 @@
+"""Geometry, seeds, threads, progress, interrupts and Dask."""

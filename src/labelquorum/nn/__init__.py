@@ -1,0 +1,1 @@
+"""The training loop, layers, devices, precision and graph replay."""

@@ -1,0 +1,134 @@
+"""The catalog's own dataset types."""
+
+import base64
+import itertools
+import json
+import pkgutil
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from kedro.io import AbstractVersionedDataset, Version
+from kedro_datasets._typing import ImagePreview, TablePreview
+from kedro_datasets.pandas import CSVDataset, ParquetDataset
+
+from labelquorum.reporting.spreadsheet import defused, restored
+from labelquorum.storage.parts import Parts
+from labelquorum.storage.records import load_record, save_record
+
+TEXT_COLUMNS = (
+    "id",
+    "source",
+    "label",
+    "vote",
+    "suggested",
+    "majority_vote",
+    "text",
+    "words",
+    "typical_ids",
+)
+
+
+class FilesDataset(AbstractVersionedDataset):
+    """A folder, as a mapping from file names to bytes."""
+
+    def __init__(self, *, filepath: str, version: Version | None = None, metadata: Any = None):
+        super().__init__(PurePosixPath(filepath), version)
+        self.metadata = metadata
+
+    def load(self) -> Any:
+        return {path.name: path.read_bytes() for path in Path(self._get_load_path()).iterdir()}
+
+    def save(self, data: Any) -> None:
+        (folder := Path(self._get_save_path())).mkdir(parents=True)
+        for name, content in data.items():
+            (folder / name).write_bytes(content)
+
+    def _exists(self) -> bool:
+        return bool(self._get_versions())
+
+    def _describe(self) -> dict[str, Any]:
+        return {"filepath": self._filepath, "version": self._version}
+
+
+class PngDataset(FilesDataset):
+    """A picture's bytes."""
+
+    def load(self) -> bytes:
+        return Path(self._get_load_path()).read_bytes()
+
+    def save(self, data: bytes) -> None:
+        (path := Path(self._get_save_path())).parent.mkdir(parents=True)
+        path.write_bytes(data)
+
+    def preview(self) -> ImagePreview:
+        return ImagePreview(base64.b64encode(self.load()).decode())
+
+
+class RecordDataset(FilesDataset):
+    """A dataclass, as a folder of JSON and safetensors. `record` is its import path."""
+
+    def __init__(
+        self, *, filepath: str, record: str, version: Version | None = None, metadata: Any = None
+    ):
+        super().__init__(filepath=filepath, version=version, metadata=metadata)
+        self._record = record
+
+    def load(self) -> Any:
+        return load_record(pkgutil.resolve_name(self._record), Path(self._get_load_path()))
+
+    def save(self, data: Any) -> None:
+        save_record(data, Path(self._get_save_path()))
+
+
+class PartsDataset(FilesDataset):
+    """A Parquet file, written from one table after another."""
+
+    def load(self) -> Parts:
+        return Parts(Path(self._get_load_path()))
+
+    def save(self, data: Iterable[pd.DataFrame]) -> None:
+        tables = (pa.Table.from_pandas(part, preserve_index=False) for part in data)
+        first = next(tables)
+        (path := Path(self._get_save_path())).parent.mkdir(parents=True)
+        with pq.ParquetWriter(path, first.schema, use_dictionary=["label"]) as writer:
+            for table in itertools.chain([first], tables):
+                writer.write_table(table)
+
+
+class SpreadsheetSafeCSVDataset(CSVDataset):
+    """A CSV file that people open: Excel reads its accents, and runs none of its text."""
+
+    DEFAULT_FS_ARGS = {"open_args_save": {"mode": "w", "encoding": "utf-8-sig", "newline": ""}}  # noqa: RUF012
+
+    def load(self) -> pd.DataFrame:
+        path = self._get_load_path()
+        texts = dict.fromkeys(TEXT_COLUMNS, "str")
+        types = texts | {"coverage": "float", "items": "int"}  # which an empty table cannot show
+        return restored(pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""]))
+
+    def save(self, data: pd.DataFrame) -> None:
+        super().save(defused(data))
+
+    def preview(self, nrows: int = 10) -> TablePreview:
+        return _preview(self.load().head(nrows))
+
+
+class TableDataset(ParquetDataset):
+    """Parquet, with a preview that reads only its first rows and can show any cell."""
+
+    def preview(self, nrows: int = 10) -> TablePreview:
+        with pq.ParquetFile(self._get_load_path()) as file:
+            return _preview(
+                next(file.iter_batches(nrows), file.schema_arrow.empty_table()).to_pandas()
+            )
+
+
+def _preview(table: pd.DataFrame) -> TablePreview:
+    def shown(cell: Any) -> Any:
+        return round(cell, 3) if isinstance(cell, float) else str(cell)[:200]
+
+    return TablePreview(json.loads(table.map(shown).to_json(orient="split")))

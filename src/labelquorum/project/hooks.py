@@ -1,0 +1,147 @@
+"""What happens around the nodes: versions, timing, progress and publishing."""
+
+import logging
+import time
+from collections import defaultdict
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from kedro.framework.hooks import hook_impl
+from kedro.io import AbstractVersionedDataset, Version
+from kedro.pipeline import Node, Pipeline
+
+from labelquorum.common import cluster, progress
+from labelquorum.errors import InputError, refuse
+from labelquorum.pipeline_registry import STAGES, register_pipelines
+from labelquorum.project import tracking
+from labelquorum.reporting import console
+from labelquorum.storage import remote
+from labelquorum.storage.prune import prune_local
+from labelquorum.storage.remote import is_remote
+from labelquorum.storage.runs import Runs
+
+log = logging.getLogger(__name__)
+
+RESULTS = ["labels", "sources", "confusions", "classes", "review", "report", "model"]
+
+
+class RunHooks:
+    def __init__(self) -> None:
+        self.held = ExitStack()  # the session closes it, after the MLflow run has ended
+
+    @hook_impl(trylast=True)  # after the MLflow run has started
+    def before_pipeline_run(
+        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any
+    ) -> None:
+        self.runs, self.run = Runs(catalog.load("params:out")), run_params["run_id"]
+        self.held.callback(remote.release)
+        if {"batch_labels", "comparison"} & pipeline.all_outputs() and self.runs.latest("model"):
+            raise InputError(f"{self.runs.out} holds a fitted run: choose another out")
+        self.runs.check()
+        self.finished = False
+        self.held.callback(self._tidy)
+        self.held.enter_context(self.runs.locked())
+        self.held.enter_context(tracking.watched(self.runs.folder / ".running"))
+        self.held.enter_context(cluster.connected(catalog.load("params:scheduler")))
+        self._pin_versions(run_params["load_versions"] or {}, pipeline, catalog)
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.reused: list[str] = []
+        self.clock, self.stage = time.perf_counter(), ""
+        progress.reporter = console.show_progress
+        self.held.callback(setattr, progress, "reporter", None)
+
+    def _pin_versions(self, asked: dict[str, str], pipeline: Pipeline, catalog: Any) -> None:
+        """Kedro would load the newest file: perhaps another run's, or half of a failed one's."""
+        whole = register_pipelines()["__default__"]
+        names = {node.name for node in pipeline.nodes} & {node.name for node in whole.nodes}
+        versions = {}
+        if names:
+            earlier = self.runs.versions(next(iter(asked.values()), None))
+            earlier |= {name: self.runs.versions(run).get(name, run) for name, run in asked.items()}
+            current = whole.all_outputs() - whole.from_nodes(*names).all_outputs()
+            versions = {name: version for name, version in earlier.items() if name in current}
+        versions |= dict.fromkeys(sorted(pipeline.all_outputs()), self.run)
+        missing = {name for name in pipeline.inputs() if not name.startswith("params:")}
+        refuse(
+            sorted(missing - set(versions)),
+            self.runs.out,
+            "no earlier run made these inputs",
+            "Run the stages before.",
+        )
+        self.pinned = [n for n in versions if isinstance(catalog.get(n), AbstractVersionedDataset)]
+        for name in self.pinned:
+            catalog[name]._version = Version(load=versions[name], save=self.run)
+
+    def on_node(self, node: Node, reused: bool) -> None:
+        self._lap()
+        self.stage = min(node.tags, default="other")
+        if reused and node.name in node.tags:
+            log.info("Stage %s is reused", node.name)
+            self.reused.append(node.name)
+
+    @hook_impl
+    def before_node_run(self, node: Node) -> None:
+        self.on_node(node, reused=False)
+        if node.name in node.tags:
+            log.info("Stage %s", node.name)
+
+    def _lap(self) -> None:
+        now = time.perf_counter()
+        if self.stage:
+            self.seconds[self.stage] += now - self.clock
+        self.clock = now
+
+    @hook_impl(tryfirst=True)  # before the MLflow run ends
+    def after_pipeline_run(self, pipeline: Pipeline, catalog: Any) -> None:
+        """The results are in place before the tracking server hears of them."""
+        self._lap()
+        order = [*STAGES, *self.seconds]
+        times = {
+            "seconds": {s: round(self.seconds[s], 3) for s in order if s in self.seconds},
+            "reused": self.reused,
+        }
+        versions = {name: catalog[name]._version.load for name in self.pinned}
+        latest, made = f"{self.runs.out.rstrip('/')}/latest", pipeline.all_outputs()
+
+        def publish(results: list[str], metrics: dict[str, Any]) -> Path:
+            paths: list[Path] = []
+            for name in results:  # the labelled spreadsheet, if there is one, lies in a folder
+                path = Path(catalog[name]._get_load_path())
+                paths += path.iterdir() if name.startswith("labelled_") else [path]
+            named = {path.name.removeprefix("batch_"): path for path in paths}
+            return self.runs.finish(self.run, versions, named, metrics)
+
+        if "batch_scores" in made:
+            metrics = catalog.load("batch_scores") | times
+            folder = publish(["batch_labels", "labelled_batch"], metrics)
+            console.show_batch(metrics, latest)
+            tracking.log_batch(metrics, folder)
+        elif "comparison" in made:
+            rows, folder = catalog.load("comparison"), publish(["comparison"], times)
+            console.show_comparison(rows, latest)
+            tracking.log_comparison(rows, folder)
+        elif "report" in made and "labelled_original" in versions:
+            training = catalog.load("training")
+            metrics = catalog.load("scores") | times | {"kernel": training["kernel"]}
+            folder = publish([*RESULTS, "labelled_original"], metrics)
+            console.show_summary(catalog.load("classes"), catalog.load("sources"), metrics, latest)
+            curves = {stage: catalog.load(f"{stage}_curves") for stage in ("idnc", "ccnc")}
+            metrics |= {"gamma": training["gamma"]}
+            tracking.log_fit(metrics, curves, folder, catalog.load("parameters"))
+        else:
+            self.runs.finish(self.run, versions, {}, None)
+            tracking.log_metrics(times)
+            log.info(
+                "Saved version %s. It stops short of the results, so latest is unchanged.", self.run
+            )
+        self.finished = True
+
+    def _tidy(self) -> None:
+        """The working folder of a remote `out` only serves the next run."""
+        if self.finished and is_remote(self.runs.out):
+            with suppress(InputError):
+                prune_local(self.runs, keep=1)
+
+
+RUN_HOOKS = RunHooks()

@@ -1,0 +1,215 @@
+"""MLflow: what a run logs, and its models. A server that goes down midway costs only the log."""
+
+import fcntl
+import logging
+import os
+import re
+import tempfile
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import pandas as pd
+from kedro.framework.hooks import hook_impl
+from kedro.pipeline import Pipeline
+from kedro_mlflow.framework.hooks import MlflowHook
+from mlflow.entities import Metric
+
+from labelquorum.errors import InputError, one_line
+from labelquorum.model import Model
+
+log = logging.getLogger(__name__)
+
+PACKAGE = Path(__file__).parents[1]
+MAX_BATCH_ARTIFACT = 50 * 2**20  # bytes of a scored file that are worth a second copy
+SERVED_WITH = [
+    "mlflow",
+    "fsspec",
+    "numpy",
+    "pandas",
+    "pillow",
+    "platformdirs",
+    "pyarrow",
+    "pydantic",
+]
+SERVED_WITH += ["pyyaml", "safetensors", "scikit-learn", "scipy", "torch"]
+ENCODED_WITH = ["sentence-transformers", "transformers"]
+
+
+class Tracking(MlflowHook):
+    """kedro-mlflow's hook, but silent between the first node and the last."""
+
+    @hook_impl
+    def before_pipeline_run(
+        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any
+    ) -> None:
+        super().before_pipeline_run(run_params, pipeline, catalog)
+        if not (run := mlflow.active_run()):
+            return
+        parameters = catalog.load("parameters")
+        used = {name.removeprefix("params:") for name in pipeline.inputs()} | {"out"}
+        log_parameters({name: value for name, value in parameters.items() if name in used})
+        data, names = Path(parameters["data"]).absolute().name, run_params["pipeline_names"]
+        if run.info.run_name == "+".join(names or ["__default__"]):  # unless mlflow.yml names it
+            what = "+".join(names or []).replace("__default__", "") or f"seed {parameters['seed']}"
+            mlflow.set_tag("mlflow.runName", f"{data}, {what}")
+
+    @hook_impl
+    def before_node_run(self) -> None:
+        pass
+
+    @hook_impl
+    def on_pipeline_error(self) -> None:
+        """The session ends the run, as it sees interrupts too."""
+
+    @hook_impl
+    def after_pipeline_run(
+        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any
+    ) -> None:
+        with despite_outage():
+            if mlflow.active_run() or not self._is_mlflow_enabled:
+                super().after_pipeline_run(run_params, pipeline, catalog)
+
+
+@contextmanager
+def despite_outage() -> Iterator[None]:
+    """After a failure the MLflow run is over, so nothing more is sent."""
+    try:
+        yield
+    except Exception as error:  # of the server, its database or its artifact store
+        log.warning("MLflow's record of this run is incomplete: %s", one_line(error))
+        with suppress(Exception):
+            mlflow.end_run("FAILED")
+
+
+def create_store(uri: str) -> None:
+    """A new SQLite store is made under another name. One that a kill left half made is unusable."""
+    path = Path(uri.removeprefix("sqlite:///"))
+    if uri.startswith("sqlite:///") and "?" not in uri and not path.exists():
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            mlflow.MlflowClient(f"sqlite:///{draft}").search_experiments()
+            with suppress(FileExistsError):  # another first run was quicker
+                os.link(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def watched(folder: Path) -> Iterator[None]:
+    """A run holds a locked file in `folder`. One that is left unlocked marks a killed run."""
+    if not (run := mlflow.active_run()):
+        yield
+        return
+    folder.mkdir(exist_ok=True)
+    for left in folder.glob("[0-9a-f]" * 32):  # MLflow's run ids, and no file of the user's
+        with suppress(OSError, mlflow.MlflowException), left.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            left.unlink()
+            if mlflow.get_run(left.name).info.status == "RUNNING":
+                mlflow.MlflowClient().set_terminated(left.name, "KILLED")
+    with (hidden := folder / f".{run.info.run_id}").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        own = hidden.rename(folder / run.info.run_id)
+        try:
+            yield
+        finally:
+            own.unlink(missing_ok=True)
+
+
+def log_parameters(parameters: Mapping[str, Any]) -> None:
+    mlflow.log_params(dict(_flat(parameters)))
+
+
+def log_metrics(metrics: Mapping[str, Any]) -> None:
+    with despite_outage():
+        if mlflow.active_run():
+            mlflow.log_metrics({k: v for k, v in _flat(metrics) if isinstance(v, int | float)})
+
+
+def log_batch(metrics: Mapping[str, Any], folder: Path) -> None:
+    log_metrics(metrics)
+    with despite_outage():
+        for path in folder.iterdir():
+            if mlflow.active_run() and path.stat().st_size < MAX_BATCH_ARTIFACT:
+                mlflow.log_artifact(str(path))
+
+
+def log_comparison(rows: pd.DataFrame, folder: Path) -> None:
+    """A nested run for each method and seed, and each method's means on the parent."""
+    scores = rows.select_dtypes("float")
+    log_batch(
+        scores.groupby(rows["method"].str.replace(":", " ")).mean().dropna().to_dict("index"),
+        folder,
+    )
+    with despite_outage():
+        for row in rows.itertuples() if mlflow.active_run() else []:
+            name, found = f"{row.method}, seed {row.seed}", scores.loc[row.Index].dropna()
+            with mlflow.start_run(run_name=name, nested=True):
+                mlflow.log_params({"method": row.method, "seed": row.seed})
+                mlflow.log_metrics(found.to_dict())
+
+
+def log_fit(
+    metrics: Mapping[str, Any],
+    curves: Mapping[str, pd.DataFrame],
+    folder: Path,
+    parameters: Mapping[str, Any],
+) -> None:
+    log_metrics(metrics)
+    if not (run := mlflow.active_run()):
+        return
+    now = int(time.time() * 1000)
+    points = [
+        Metric(f"{stage}.{name}", value, now, step)
+        for stage, table in curves.items()
+        for name, step, value in table.itertuples(index=False)
+    ]
+    with despite_outage():
+        mlflow.MlflowClient().log_batch(run.info.run_id, points)
+        mlflow.log_artifacts(str(folder))
+        uri = _log_model(folder / "model", parameters)
+    if name := parameters["register_as"]:  # asked for, so a schedule must hear that it failed
+        if not mlflow.active_run():
+            raise InputError(f"the results are written, but the model is not registered as {name}")
+        registered = mlflow.register_model(uri, name)
+        log.info("Registered as models:/%s/%s", name, registered.version)
+
+
+def _log_model(folder: Path, parameters: Mapping[str, Any]) -> str:
+    """With a copy of the package's Python code, which is all that scoring needs of it."""
+    requirements = []
+    for library in SERVED_WITH + ENCODED_WITH * bool(Model.load(folder).featurizer.pretrained):
+        with suppress(PackageNotFoundError):
+            requirements.append(f"{library}=={version(library).partition('+')[0]}")
+    with tempfile.TemporaryDirectory() as temporary:
+        with zipfile.ZipFile(code := f"{temporary}/code.zip", "w") as archive:
+            for path in PACKAGE.rglob("*.py"):
+                archive.write(path, path.relative_to(PACKAGE.parent))
+        return mlflow.pyfunc.log_model(
+            name="model",
+            python_model=str(PACKAGE / "scoring/pyfunc.py"),
+            artifacts={"model": str(folder), "code": code},
+            model_config={name: parameters[name] for name in ("coverage", "per_class")},
+            pip_requirements=requirements,
+        ).model_uri
+
+
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{_key(name)}.")
+        else:
+            yield prefix + _key(name), value
+
+
+def _key(name: str) -> str:
+    """A name as part of a metric key. One that has to change gets a hash, to stay distinct."""
+    safe = re.sub(r"[^\w\- ]", "_", name)[:100]
+    return safe if safe == name else f"{safe}_{zlib.crc32(name.encode()):08x}"

@@ -1,0 +1,1 @@
+"""Reads files, frames and arrays into the types of `labelquorum.data`, and checks them."""

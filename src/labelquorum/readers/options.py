@@ -1,0 +1,62 @@
+"""The parameters that say what to read."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from labelquorum.data.limits import MAX_CLASSES
+from labelquorum.readers.tables import SUFFIXES
+
+SAMPLE_DATA = "sample:digits"
+
+
+def _split(value: Any) -> Any:
+    """Kedro cuts `--params` at commas, so lists are joined with +."""
+    return (
+        [str(part) for part in value] if isinstance(value, list | tuple) else str(value).split("+")
+    )
+
+
+Names = Annotated[
+    list[Annotated[str, Field(min_length=1)]], BeforeValidator(_split), Field(min_length=1)
+]
+
+
+class InputOptions(BaseModel):
+    """What to read, and how."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    data: str = Field(default=SAMPLE_DATA, min_length=1)
+    classes: int | str | list[str] | None = None
+    features: str | None = None
+    id: str | None = None
+    text: Names | None = None
+    columns: Names | None = None
+    votes: Names | None = None
+    gold: str | None = None
+    candidates: str | None = None
+    truth: str | None = None
+    rules: str | None = None
+    abstain: Annotated[list[str], BeforeValidator(_split)] | None = None
+    unknown_votes: Literal["error", "abstain"] = "error"
+    sheet: str | None = None
+    encoding: str = "utf-8-sig"
+    delimiter: Literal["comma", "semicolon", "tab", "pipe"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    holdout: float = Field(default=0.0, ge=0, lt=1)
+    coverage: float = Field(default=0.9, gt=0, lt=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _count_file_or_names(cls, value: Any) -> Any:
+        if value is None or (isinstance(value, str) and value.lower().endswith(SUFFIXES)):
+            return value
+        names = [name.strip() for name in _split(value)]
+        count = int(names[0]) if len(names) == 1 and names[0].isdecimal() else None
+        if not 2 <= (count or len(names)) <= MAX_CLASSES or not all(names):
+            raise ValueError(
+                f"give a count from 2 to {MAX_CLASSES}, names or a table, not {value!r}"
+            )
+        return count or names

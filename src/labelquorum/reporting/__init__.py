@@ -1,0 +1,1 @@
+"""Tables, plots, the report, spreadsheets and the console."""

@@ -1,0 +1,86 @@
+"""The report's pictures, as PNG. No text of the user's is drawn: the page sets that."""
+
+import io
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelquorum.common.geometry import compress, sample_rows
+from labelquorum.evaluation.metrics import reliability
+
+MAPPED = 1000
+BLUE = "#1f77b4"
+
+
+def colour_of(label: int) -> str:
+    """Ten strong colours, and then their pale twins."""
+    from matplotlib import colormaps, colors
+
+    return colors.to_hex(colormaps["tab20"](2 * (label % 10) + label // 10 % 2))
+
+
+def item_map(features: np.ndarray, labels: np.ndarray) -> bytes:
+    """t-SNE of a sample, coloured by label. Each class's number stands at its middle."""
+    from sklearn.manifold import TSNE
+
+    rows = sample_rows(len(features), MAPPED)
+    points, labels = compress(features[rows], 30), labels[rows]
+    if points.shape[1] > 2 and len(rows) > 20 and points.any():
+        layout = TSNE(perplexity=min(30, len(rows) / 4), max_iter=400, angle=0.8, random_state=0)
+        points = layout.fit_transform(points)
+    x, y = np.pad(points, ((0, 0), (0, 1)))[:, :2].T
+    figure, (axes,) = _panels(1, height=4.4)
+    axes.scatter(x, y, s=12, c=list(map(colour_of, labels)), linewidths=0, alpha=0.8)
+    for label in np.unique(labels)[:40]:
+        box = {
+            "boxstyle": "round",
+            "facecolor": "white",
+            "edgecolor": colour_of(label),
+            "alpha": 0.9,
+        }
+        middle = np.median(x[labels == label]), np.median(y[labels == label])
+        axes.text(*middle, str(label), ha="center", va="center", bbox=box)
+    axes.set_axis_off()
+    figure.set_layout_engine("none")
+    axes.set_position((0, 0, 1, 1))
+    return _png(figure)
+
+
+def calibration(confidence: np.ndarray, checked: np.ndarray, right: np.ndarray) -> bytes:
+    """All items' confidence, and for the `checked` ones how often each level is `right`."""
+    figure, (spread, *more) = _panels(1 + bool(len(checked)), height=2.8)
+    spread.hist(confidence, np.linspace(0, 1.000001, 21), color=BLUE)
+    spread.set(xlabel="confidence", ylabel="items")
+    for axes in more:
+        bins = reliability(confidence[checked], right)
+        sizes = 10 + 200 * bins["items"] / bins["items"].max()
+        axes.plot([0, 1], [0, 1], color="0.7", linewidth=1, zorder=0)
+        axes.scatter(bins.confidence, bins.accuracy, sizes, BLUE, clip_on=False)
+        axes.set(xlabel="confidence", ylabel="share that is right", xlim=(0, 1), ylim=(0, 1))
+    return _png(figure)
+
+
+def loss_curves(curves: dict[str, pd.DataFrame]) -> bytes:
+    figure, panels = _panels(len(curves), height=2.6)
+    for axes, (stage, table) in zip(panels, curves.items(), strict=True):
+        for name, curve in table.groupby("name", sort=False):
+            axes.plot(curve["step"], curve["value"], label=str(name).replace("_", "-"))
+        axes.set(title=stage, xlabel="step")
+        axes.legend(fontsize=8, frameon=False)
+    return _png(figure)
+
+
+def _panels(count: int, height: float) -> tuple[Any, list[Any]]:
+    from matplotlib.figure import Figure  # half a second, which a run that draws nothing is spared
+
+    figure = Figure((8, height), layout="constrained")
+    panels = list(figure.subplots(1, count, squeeze=False)[0])
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, panels
+
+
+def _png(figure: Any) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=130)
+    return buffer.getvalue()

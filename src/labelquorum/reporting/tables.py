@@ -1,0 +1,72 @@
+"""The tables of a run's results."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from labelquorum.common.geometry import one_hot, shares
+from labelquorum.data.votes import Quorum
+from labelquorum.encoders.featurizer import Embedding
+from labelquorum.review.rows import typical_items
+from labelquorum.verdict.verdict import Verdict
+
+
+def sources_table(
+    quorum: Quorum, gamma: Mapping[str, float], verdict: Verdict, classes: list[str], n_fitted: int
+) -> pd.DataFrame:
+    votes = quorum.votes
+    table = pd.DataFrame(
+        {"coverage": votes.counts / n_fitted, "estimated_accuracy": verdict.accuracy},
+        index=votes.names,
+    )
+    table = table.reindex(sorted({*votes.names, *quorum.dropped})).fillna({"coverage": 0.0})
+    table.insert(1, "gamma", pd.Series(gamma, dtype=float).where(table.coverage > 0))
+    return (
+        table.assign(dropped=pd.Series(quorum.dropped, dtype="str"))
+        .rename_axis("source")
+        .reset_index()
+    )
+
+
+def confusions_table(quorum: Quorum, verdict: Verdict, classes: list[str]) -> pd.DataFrame:
+    """Each source's confusion matrix against the final labels, a row per cell that is not empty."""
+    votes, names = quorum.votes, np.array(classes, dtype=object)
+    cells = pd.DataFrame(
+        {
+            "source": votes.source,
+            "label": verdict.probabilities.argmax(1)[votes.item],
+            "vote": votes.labels,
+        }
+    )
+    cells = cells.groupby(["source", "label", "vote"]).size().rename("items").reset_index()
+    return cells.assign(
+        source=np.array(votes.names, dtype=object)[cells.source],
+        label=names[cells.label],
+        vote=names[cells.vote],
+    )
+
+
+def classes_table(
+    items: pd.DataFrame,
+    embedding: Embedding,
+    vocabulary: list[str] | None,
+    classes: list[str],
+    verdict: Verdict,
+) -> pd.DataFrame:
+    """Each class with its size, its most telling words and its most typical items."""
+    labels = verdict.probabilities.argmax(1)
+    table = pd.DataFrame({"label": classes, "items": np.bincount(labels, minlength=len(classes))})
+    if vocabulary and embedding.words is not None:
+        mass = (embedding.words.T @ one_hot(labels, len(classes))).T
+        inside, overall = shares(mass), shares(mass.sum(0))
+        telling = inside * np.log(
+            (inside + 1e-9) / (overall + 1e-9)
+        )  # each word's part in the KL divergence
+        table["words"] = [
+            ", ".join(vocabulary[w] for w in np.argsort(-row)[:8] if row[w] > 0) for row in telling
+        ]
+    typical = typical_items(embedding, labels, len(classes), 5)
+    return table.assign(
+        typical_ids=[", ".join(map(str, items["id"].iloc[rows])) for rows in typical]
+    )

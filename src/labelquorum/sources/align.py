@@ -1,0 +1,46 @@
+"""Gives the clusters of different sources one meaning, without the truth."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from labelquorum.common.geometry import one_hot, shares
+
+
+def match(clusters: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """(N, K) memberships as (N, C), renamed after the (N, C) `reference`.
+
+    Clusters and classes pair off by most co-occurrence. With K > C, each spare cluster joins the
+    class that it overlaps most; with K < C, some classes get no vote.
+    """
+    together = clusters.T @ reference
+    target = together.argmax(1)
+    paired, classes = linear_sum_assignment(together, maximize=True)
+    target[paired] = classes
+    return clusters @ one_hot(target, reference.shape[1])
+
+
+def align(
+    clusterings: Mapping[str, np.ndarray], n_classes: int, anchor: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """Each source's (N, K) memberships as (N, C) votes.
+
+    Every source is tried as the starting point, so their order does not matter, and the alignment
+    with the most agreement wins. The classes are then named after `anchor`, (N, C) evidence in the
+    user's classes, or else numbered from the largest down.
+    """
+    sources = {name: clusterings[name] for name in sorted(clusterings)}
+
+    def settle(start: np.ndarray) -> np.ndarray:
+        largest = np.argsort(-start.sum(0), kind="stable")[:n_classes]
+        total = np.pad(start[:, largest], ((0, 0), (0, n_classes - len(largest))))
+        for _ in range(3):
+            total = np.sum([match(clusters, total) for clusters in sources.values()], axis=0)
+        return total
+
+    consensus = max(map(settle, sources.values()), key=lambda total: np.square(total).sum())
+    consensus = consensus[:, np.argsort(-consensus.sum(0), kind="stable")]
+    if anchor is not None:
+        consensus = match(consensus, anchor)
+    return {name: shares(match(clusters, consensus)) for name, clusters in sources.items()}

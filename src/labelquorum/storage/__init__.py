@@ -1,0 +1,1 @@
+"""Versions, records, the cache, pruning and remote files."""

@@ -1,0 +1,1 @@
+"""From every opinion to the final probabilities and each source's quality."""

@@ -1,0 +1,69 @@
+"""Calibrates a run. Fitted items and new ones are not exchangeable, as the classifier has seen the
+votes of the first, so each kind has a calibration of its own."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from labelquorum.common.geometry import one_hot
+from labelquorum.data.opinions import Opinions
+from labelquorum.uncertainty.conformal import Calibration
+from labelquorum.uncertainty.prediction import Prediction
+
+ENOUGH_HELD_OUT = 100  # labels that calibrate new items without the help of fitted ones
+
+
+def calibrations(
+    probabilities: np.ndarray,
+    opinions: Opinions,
+    held_out: np.ndarray,
+    as_new: Callable[[np.ndarray], np.ndarray],
+) -> tuple[Calibration | None, Calibration | None]:
+    """For fitted and for new items. `probabilities` are the run's final (N, C), and `as_new(rows)`
+    gives those of a classifier that has not seen the fitted `rows`."""
+    gold = opinions.calibration
+    if (gold >= 0).any():
+        inside, outside = (np.flatnonzero((gold >= 0) & kind) for kind in (~held_out, held_out))
+        new = Calibration.of(probabilities[outside], gold[outside])
+        if not len(inside):
+            return replace(new, exact=False), new
+        if len(outside) < ENOUGH_HELD_OUT:
+            unseen = np.vstack([probabilities[outside], as_new(inside)])
+            new = Calibration.of(unseen, gold[np.r_[outside, inside]], exact=False)
+        return Calibration.of(probabilities[inside], gold[inside]), new
+    if aside := opinions.calibration_candidates:
+        members, inside = aside.labels().support().numpy(), ~held_out[aside.item]
+        unseen = probabilities[aside.item]
+        if inside.any():
+            unseen[inside] = as_new(aside.item[inside])
+        new = Calibration.of(unseen, members, exact=not inside.any())
+        return replace(new, exact=False), new
+    return None, None
+
+
+def predict_run(
+    probabilities: np.ndarray,
+    opinions: Opinions,
+    held_out: np.ndarray,
+    fitted: Calibration | None,
+    new: Calibration | None,
+    coverage: float,
+    per_class: bool,
+) -> Prediction:
+    """Each item by its kind's calibration. Gold that trained and candidates are taken as true."""
+    prediction = Prediction.of(probabilities, fitted, coverage, per_class)
+    if prediction.sets is None:
+        return prediction
+    held = Prediction.of(probabilities[held_out], new, coverage, per_class)
+    prediction.sets[held_out], prediction.confidence[held_out] = held.sets, held.confidence
+    for candidates in opinions.fitted_candidates(held_out):
+        possible = candidates.labels().support().numpy()
+        # Gold saw scores that the candidates had shaped. Other candidate sets did not.
+        if fitted and fitted.has_gold:
+            possible &= prediction.sets[candidates.item]
+        prediction.sets[candidates.item] = possible
+    golden = opinions.gold >= 0
+    prediction.sets[golden] = one_hot(opinions.gold[golden], probabilities.shape[1])
+    prediction.confidence[golden] = 1
+    return prediction

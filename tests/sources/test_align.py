@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from planted import flipped, matched_accuracy, votes_of
+
+from labelquorum.common.geometry import one_hot
+from labelquorum.sources.align import align
+from labelquorum.sources.redundancy import find_copies
+
+
+def scrambled(labels, seed):
+    return one_hot(
+        np.random.default_rng(seed).permutation(labels.max() + 1)[labels], labels.max() + 1
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sources_get_one_meaning_whatever_their_ids_and_order(seed):
+    rng = np.random.default_rng(seed)
+    n_classes = rng.integers(2, 12)
+    truth = rng.choice(n_classes, 2000, p=rng.dirichlet(np.full(n_classes, 10)))
+    noisy = {f"s{m}": flipped(truth, rng.uniform(0.05, 0.3), seed + m) for m in range(4)}
+    aligned = align({name: scrambled(labels, seed) for name, labels in noisy.items()}, n_classes)
+    again = align(
+        {name: scrambled(noisy[name], ord(name[1])) for name in reversed(noisy)}, n_classes
+    )
+    assert matched_accuracy(
+        np.concatenate([aligned[name].argmax(1) for name in noisy]),
+        np.concatenate([*noisy.values()]),
+    ) == pytest.approx(1)
+    assert all(np.array_equal(aligned[name], again[name]) for name in noisy)
+
+
+def test_more_and_fewer_clusters_than_classes():
+    truth = np.repeat([0, 1, 2], [300, 200, 100])
+    split, merged = np.where(np.arange(600) < 120, 3, truth), truth.clip(max=1)
+    clusterings = {"exact": truth, "split": split, "merged": merged}
+    aligned = align({name: scrambled(labels, 1) for name, labels in clusterings.items()}, 3)
+    assert np.array_equal(aligned["split"].argmax(1), truth)
+    assert np.array_equal(aligned["merged"].argmax(1), merged)
+
+
+def test_an_anchor_names_the_clusters():
+    truth = np.repeat([0, 1, 2], [100, 200, 300])
+    anchor = one_hot(np.where(np.arange(600) % 100 == 0, truth, -1), 3)
+    assert np.array_equal(align({"a": scrambled(truth, 4)}, 3, anchor)["a"].argmax(1), truth)
+
+
+@pytest.fixture
+def honest():
+    truth = np.random.default_rng(0).integers(4, size=3000)
+    return {
+        name: flipped(truth, rate, ord(name))
+        for name, rate in {"a": 0.1, "b": 0.2, "c": 0.4}.items()
+    }
+
+
+def test_independent_sources_are_no_copies(honest):
+    assert find_copies(votes_of(4, **honest)) == {}
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.05, 0.3])
+def test_noisy_copies_are_found(honest, rate):
+    copies = {f"copy{k}": flipped(honest["c"], rate, k) for k in range(5)}
+    found = find_copies(votes_of(4, **honest, **copies))
+    assert len(found) == 5
+    assert {*found, *found.values()} == {"c", *copies}
+
+
+def test_random_sources_are_found(honest):
+    random = {f"r{k}": np.random.default_rng(k + 1).integers(4, size=3000) for k in range(2)}
+    assert set(find_copies(votes_of(4, **honest, **random))) == set(random)
