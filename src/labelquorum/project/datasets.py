@@ -15,6 +15,7 @@ from kedro.io import AbstractVersionedDataset, Version
 from kedro_datasets._typing import ImagePreview, TablePreview
 from kedro_datasets.pandas import CSVDataset, ParquetDataset
 
+from labelquorum.model import Model
 from labelquorum.reporting.spreadsheet import defused, restored
 from labelquorum.storage.parts import Parts
 from labelquorum.storage.records import load_record, save_record
@@ -81,7 +82,8 @@ class RecordDataset(FilesDataset):
         return load_record(pkgutil.resolve_name(self._record), Path(self._get_load_path()))
 
     def save(self, data: Any) -> None:
-        save_record(data, Path(self._get_save_path()))
+        # The other records can be large, and a run hashes them itself before it reuses them.
+        save_record(data, Path(self._get_save_path()), checksum=isinstance(data, Model))
 
 
 class PartsDataset(FilesDataset):

@@ -1,8 +1,13 @@
-"""Stores a dataclass as a folder of JSON and safetensors, so that loading it runs no code."""
+"""Stores a dataclass as a folder of JSON and safetensors, so that loading it runs no code.
 
+A field's key is its dotted path, such as `classifier.bias`. An array inside a list or a dict gets a
+numbered key, and `{"$array": key}` takes its place in the JSON.
+"""
+
+import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,33 +20,54 @@ from safetensors.torch import load_file
 T = TypeVar("T")
 
 FIELDS, ARRAYS = "fields.json", "arrays.safetensors"
+CHECKSUM, PLACEHOLDER = "$sha256", "$array"
 CSR_PARTS = ("data", "indices", "indptr", "shape")
 
 
-def save_record(record: Any, folder: Path) -> None:
-    plain, arrays = {}, {}
+def save_record(record: Any, folder: Path, *, checksum: bool = True) -> None:
+    """Write `record` into a new folder. With `checksum`, loading it will notice any damage."""
+    plain: dict[str, Any] = {}
+    arrays: dict[str, np.ndarray] = {}
+
+    def as_json(value: Any) -> Any:
+        if isinstance(value, np.ndarray | sp.csr_array):
+            key = f"${len(arrays)}"
+            arrays.update(_dense_parts(key, value))
+            return {PLACEHOLDER: key}
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+
     for path, value in _leaves(record):
-        if isinstance(value, np.ndarray):
-            arrays[path] = np.ascontiguousarray(value)
-        elif isinstance(value, sp.csr_array):
-            arrays |= {f"{path}:{part}": np.array(getattr(value, part)) for part in CSR_PARTS}
+        if isinstance(value, np.ndarray | sp.csr_array):
+            arrays.update(_dense_parts(path, value))
         else:
             plain[path] = value
+    text = json.dumps(plain, indent=1, default=as_json)
     folder.mkdir(parents=True)
-    (folder / FIELDS).write_text(json.dumps(plain, indent=1, default=asdict))
     save_file(arrays, folder / ARRAYS)
+    if checksum:
+        plain = json.loads(text)
+        text = json.dumps(plain | {CHECKSUM: _checksum(plain, folder)}, indent=1)
+    (folder / FIELDS).write_text(text)
     (folder / ARRAYS).chmod((folder / FIELDS).stat().st_mode)  # safetensors leaves it private
 
 
 def load_record(kind: type[T], folder: Path) -> T:
-    """Arrays are mapped, and take memory only as they are read."""
-    arrays = {path: tensor.numpy() for path, tensor in load_file(folder / ARRAYS).items()}
-    leaves = json.loads((folder / FIELDS).read_text()) | arrays
-    for path in {key.partition(":")[0] for key in leaves if ":" in key}:
-        *parts, shape = (leaves.pop(f"{path}:{part}") for part in CSR_PARTS)
-        leaves[path] = sp.csr_array(tuple(parts), shape=tuple(shape))
+    """Read a record, or raise ValueError if it does not match its checksum.
+
+    The arrays are mapped, so they take memory only as they are used.
+    """
+    text = (folder / FIELDS).read_text()
+    plain = json.loads(text)
+    expected = plain.pop(CHECKSUM, None)
+    if expected is not None and expected != _checksum(plain, folder):
+        raise ValueError("its files do not match their checksum")
+    arrays = _load_arrays(folder)
+    nested = {key: arrays.pop(key) for key in list(arrays) if key.startswith("$")}
+    if nested:
+        plain = json.loads(text, object_hook=lambda one: nested.get(str(one.get(PLACEHOLDER)), one))
+        plain.pop(CHECKSUM, None)
     tree: dict[str, Any] = {}
-    for path, value in leaves.items():
+    for path, value in (plain | arrays).items():
         *parents, name = path.split(".")
         branch = tree
         for parent in parents:
@@ -53,9 +79,32 @@ def load_record(kind: type[T], folder: Path) -> T:
 
 
 def _leaves(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the dotted path and the value of each field that is no dataclass itself."""
     for field in fields(record):
         value = getattr(record, field.name)
         if is_dataclass(value):
             yield from _leaves(value, f"{prefix}{field.name}.")
         else:
             yield prefix + field.name, value
+
+
+def _dense_parts(key: str, array: np.ndarray | sp.csr_array) -> dict[str, np.ndarray]:
+    if isinstance(array, np.ndarray):
+        return {key: np.ascontiguousarray(array)}
+    return {f"{key}:{part}": np.array(getattr(array, part)) for part in CSR_PARTS}
+
+
+def _load_arrays(folder: Path) -> dict[str, Any]:
+    arrays: dict[str, Any] = {key: one.numpy() for key, one in load_file(folder / ARRAYS).items()}
+    for key in {key.partition(":")[0] for key in arrays if ":" in key}:
+        *parts, shape = (arrays.pop(f"{key}:{part}") for part in CSR_PARTS)
+        arrays[key] = sp.csr_array(tuple(parts), shape=tuple(shape))
+    return arrays
+
+
+def _checksum(plain: dict[str, Any], folder: Path) -> str:
+    """Hash the arrays' file and the fields' values, but not the layout of their JSON."""
+    with (folder / ARRAYS).open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(json.dumps(plain).encode())
+    return digest.hexdigest()
