@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from labelquorum.data.names import as_text, name_key
 from labelquorum.errors import InputError, examples, one_line, refuse
+from labelquorum.readers.formats import parquet_parts
 
 SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".xlsx")
 MAX_TITLE_ROWS = 5
@@ -119,6 +120,11 @@ def read_table(path: Path, dialect: Dialect) -> Table:
     except Exception as error:  # each library has its own errors for a damaged file
         raise InputError(f"{path.name} cannot be read: {one_line(error)}") from error
     return _as_table(frame, path, dialect, delimiter)
+
+
+def count_rows(path: Path) -> int:
+    """The number of rows of a Parquet table, without reading them."""
+    return sum(pq.read_metadata(part).num_rows for part in parquet_parts(path))
 
 
 def stream_parquet(path: Path, dialect: Dialect, size: int) -> Iterator[Table]:
