@@ -53,11 +53,3 @@ def test_the_optimiser_steps_as_pytorchs_does():
         theirs(inputs).square().sum().backward()
         usual.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
-
-
-def test_the_optimiser_adds_autograds_gradients_to_those_left_for_it():
-    layer = torch.nn.Linear(1, 1)
-    before, layer.weight.grad = layer.weight.item(), torch.tensor([[-3.0]])
-    AdamW(layer, (0.9, 0.999)).step(2 * layer.weight.sum(), 0.1)
-    assert layer.weight.item() == pytest.approx(before + 0.1)
-    assert layer.weight.grad is None

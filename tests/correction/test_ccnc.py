@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from labelquorum.baselines import methods
 from labelquorum.correction.ccnc import CcncSettings, balanced, without_deadlocks
-from labelquorum.correction.gamma import meta_gradients
+from labelquorum.correction.gamma import meta_loss
 from labelquorum.data.evidence import Evidence
 from labelquorum.errors import InputError
 from labelquorum.ops import gumbel_peer_loss
@@ -61,10 +61,9 @@ def test_peer_loss_scales_by_gamma(n_classes, rate):
 def test_the_meta_loss_is_least_at_the_closed_form():
     losses = torch.tensor([-1.6, -0.4, -2.0])
     best = losses[:-1] / losses[-1]
-    assert meta_gradients(losses, best)[1].abs().max() < 1e-6
+    assert meta_loss(losses, best).item() == pytest.approx(-np.log(3))
     for factor in ([0.8, 0.8], [1.2, 1.2], [1.0, 1.1], [0.9, 1.0]):
-        gamma = best * torch.tensor(factor)
-        assert meta_gradients(losses, gamma)[1] @ (gamma - best) > 0
+        assert meta_loss(losses, best * torch.tensor(factor)) > meta_loss(losses, best) + 1e-4
 
 
 def test_rules_that_fire_often_weigh_less_per_vote():

@@ -30,27 +30,15 @@ class Batch:
         return self.counts / self.features.shape[0]
 
     @cached_property
-    def places(self) -> Tensor:
-        """(V,) of the votes, among the B * M that could be cast."""
-        rows, sources = self.pairs.unbind(1)
-        return sources.add(rows, alpha=self.counts.shape[0])
-
-    @cached_property
     def for_kernel(self) -> dict[str, Any]:
-        """The votes as keyword arguments. The dense form saves two sorts in each call."""
-        n_rows, n_sources = self.features.shape[0], self.counts.shape[0]
-        if n_rows * n_sources > SPARSE * self.pairs.shape[0]:
-            return {"source_logits": self.log_votes, "pairs": self.pairs, "n_sources": n_sources}
-        return {"source_logits": self.spread(self.log_votes, -torch.inf)}
-
-    def spread(self, rows: Tensor, fill: float) -> Tensor:
-        """(V, C) to (B, M, C), with `fill` where a source abstains."""
-        shape = self.features.shape[0], self.counts.shape[0], rows.shape[1]
+        """The votes as the kernel's keyword arguments. The dense form saves two sorts a call."""
+        shape = len(self.features), len(self.counts), self.log_votes.shape[1]
         if self.is_dense:
-            return rows.view(shape)
-        filled = rows.new_full(shape, fill)
-        filled.flatten(0, 1).index_copy_(0, self.places, rows)
-        return filled
+            return {"source_logits": self.log_votes.view(shape)}
+        if shape[0] * shape[1] > SPARSE * len(self.pairs):
+            return {"source_logits": self.log_votes, "pairs": self.pairs, "n_sources": shape[1]}
+        abstentions = self.log_votes.new_full(shape, -torch.inf)
+        return {"source_logits": abstentions.index_put_(self.pairs.unbind(1), self.log_votes)}
 
 
 class Batches:
@@ -70,7 +58,7 @@ class Batches:
         return len(self.items)
 
     def take(self, chosen: np.ndarray | Tensor) -> Batch:
-        """`chosen` counts among the voted items."""
+        """Return the batch of the `chosen` rows, which count among the voted items."""
         rows, n_rows = torch.as_tensor(chosen, device=self.items.device), len(chosen)
         features = self.features.index_select(0, self.items.index_select(0, rows))
         if self.is_dense and n_rows in self.dense_pairs:
@@ -78,10 +66,12 @@ class Batches:
             pairs, counts = self.dense_pairs[n_rows]
             return Batch(features, pairs, log_votes.view(len(pairs), -1), counts)
         ends = self.starts[1:].index_select(0, rows)
-        row = torch.repeat_interleave(lengths := ends - self.starts.index_select(0, rows))
+        lengths = ends - self.starts.index_select(0, rows)
+        row = torch.repeat_interleave(lengths)
         kept = (ends - lengths.cumsum(0)).index_select(0, row)
         kept += torch.arange(len(row), device=row.device)
-        pairs = torch.stack([row, sources := self.sources.index_select(0, kept)], 1)
+        sources = self.sources.index_select(0, kept)
+        pairs = torch.stack([row, sources], 1)
         counts = sources.bincount(minlength=self.n_sources).float()
         if self.is_dense:
             self.dense_pairs[n_rows] = pairs, counts

@@ -1,4 +1,4 @@
-"""MULTI-CCNC: trains the classifier on every source's peer loss (Silva et al., eq. 4 and 5)."""
+"""MULTI-CCNC: trains the classifier on every source's peer loss (Silva et al., eq. 4 to 9)."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -7,17 +7,16 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor
+from torch.func import functional_call
 
 from labelquorum.common.geometry import sample_rows
-from labelquorum.correction.backprop import Pass, cross_entropy, leave_gradients, log_softmax
 from labelquorum.correction.batch import Batch
-from labelquorum.correction.gamma import MetaNetwork, Pool, agreement, look_ahead, meta_gradients
+from labelquorum.correction.gamma import MetaNetwork, PeerLosses, mean_losses, meta_loss
 from labelquorum.correction.learner import Learner, LearnerSettings
 from labelquorum.data.evidence import Evidence
 from labelquorum.data.votes import Votes
 from labelquorum.nn.training import AdamW, Step
-from labelquorum.ops import Pullback, gumbel_peer_slope, gumbel_peer_vjp
-from labelquorum.uncertainty.self_labelling import confident
+from labelquorum.ops import gumbel_peer_gradient, gumbel_peer_loss
 
 WEIGHTINGS = {"squared": 2, "equal": 0, "inverse": -1}  # powers of gamma; eq. 5 has the inverse
 META_LEARNING_RATE = 0.03
@@ -73,7 +72,7 @@ def without_deadlocks(votes: Votes) -> Votes:
 
 
 class Ccnc(Learner):
-    """Its terms come with their gradients; see `backprop`."""
+    """Learns the classifier and each source's gamma in turns."""
 
     settings: CcncSettings
 
@@ -81,100 +80,86 @@ class Ccnc(Learner):
         evidence = replace(evidence, votes=without_deadlocks(evidence.votes))
         super().__init__(features, evidence, settings)
         self.floor = settings.floor * min(1.0, 20 / self.votes.n_classes) ** 2
-        self.meta = MetaNetwork().to(self.device)
-        self.meta_optimiser = AdamW(self.meta, betas=(0.7, 0.9))
-        self.floor_now, self.meta_rate = features.new_tensor(self.floor), features.new_zeros(())
-        self.earlier = features.new_zeros(2, self.votes.n_sources + 1)
-        others = len(self.gold_items) or self.candidates or self.unvoted_kind != "none"
-        self.can_replay = (
-            self.batches.is_dense and settings.self_labelling == "threshold" and not others
-        )
         self.coverage = self.tensor(self.votes.counts / len(self.votes.voted)).float()
         self.balance = self.tensor(balanced(self.votes, settings.balance)).float()
-        self.vote_weights, _ = self.per_vote(torch.ones_like(self.coverage))
+        self.peer_losses = PeerLosses(self.votes.n_sources, self.floor).to(self.device)
+        self.meta = MetaNetwork().to(self.device)
+        self.meta_optimiser = AdamW(self.meta, betas=(0.7, 0.9))
+        # These change in place, so that a CUDA graph sees their new values.
+        self.gamma = torch.ones_like(self.coverage)
+        self.floor_now, self.meta_rate = features.new_tensor(self.floor), features.new_zeros(())
 
-    def per_vote(self, gamma: Tensor) -> tuple[Tensor, Pullback]:
-        """(M,) what a vote of each source counts; an average item's votes sum to 1."""
-        power = WEIGHTINGS[self.settings.weighting]
-        weights = self.balance * gamma**power
-        weights /= weights @ self.coverage
-        return weights, lambda g: (g - self.coverage * (g @ weights)) * weights * power / gamma
+    def from_votes(self, batch: Batch, step: Step) -> dict[str, Tensor]:
+        """Eq. 5: the sources' peer losses, weighted by gamma, and the classifier's own labels."""
+        if self.updates_gamma(step):
+            self.update_gamma(batch, step)
+        logits = self.network(batch.features)
+        losses = gumbel_peer_loss(logits, **self.kernel_arguments(batch, step))
+        return {
+            "peer": self.source_weights(self.gamma, batch) @ losses,
+            "self_labelling": self.self_labelling(logits, batch, step),
+        }
 
-    def is_meta(self, step: Step) -> bool:
+    def source_weights(self, gamma: Tensor, batch: Batch) -> Tensor:
+        """Return the (M,) weights of the peer losses. An average item's votes weigh 1 in all."""
+        per_vote = self.balance * gamma ** WEIGHTINGS[self.settings.weighting]
+        return batch.coverage * per_vote / (per_vote @ self.coverage)
+
+    def self_labelling(self, logits: Tensor, batch: Batch, step: Step) -> Tensor:
+        if not self.warmed_up(step):
+            return logits.new_zeros(())
+        loss = self.from_guesses(self.settings.self_labelling, logits, self.guess(batch.features))
+        return self.settings.self_weight * loss
+
+    def update_gamma(self, batch: Batch, step: Step) -> None:
+        """Eq. 7 to 9: step the meta-network against its loss on a classifier one step ahead."""
+        logits = self.without_dropout(batch.features)
+        totals = self.peer_losses.totals(logits.detach(), batch, step.seed)
+        gamma = self.meta(mean_losses(totals))
+        ahead = self.look_ahead(logits, gamma, batch, step)
+        losses_ahead = mean_losses(self.peer_losses.totals(ahead, batch, step.seed))
+        self.meta_optimiser.step(meta_loss(losses_ahead, gamma), self.meta_rate)
+        self.peer_losses.remember(totals)
+        self.gamma.copy_(gamma.detach())
+
+    def look_ahead(self, logits: Tensor, gamma: Tensor, batch: Batch, step: Step) -> Tensor:
+        """Eq. 8: return the logits after one step of SGD on eq. 5, as a function of gamma."""
+        # The kernel has no second derivative, so a linear term stands in for the peer losses.
+        peer_gradient = gumbel_peer_gradient(
+            logits, weights=self.source_weights(gamma, batch), **self.kernel_arguments(batch, step)
+        )
+        loss = (peer_gradient * logits).sum() + self.self_labelling(logits, batch, step)
+        before = dict(self.without_dropout.named_parameters())
+        gradients = torch.autograd.grad(loss, [*before.values()], create_graph=True)
+        after = {
+            name: before[name] - self.settings.learning_rate * gradient
+            for name, gradient in zip(before, gradients, strict=True)
+        }
+        return functional_call(self.without_dropout, after, batch.features)
+
+    def kernel_arguments(self, batch: Batch, step: Step) -> dict[str, Any]:
+        settings = {"tau": self.settings.tau, "alpha": self.settings.alpha}
+        return batch.for_kernel | settings | {"floor": self.floor_now, "seed": step.seed}
+
+    def updates_gamma(self, step: Step) -> bool:
         settings = self.settings
         return step.index % settings.meta_every == 0 and step.progress >= settings.warm_up / 3
 
     def prepare(self, step: Step) -> Hashable:
-        """A class far under the floor gets no gradient, so the floor is low for many classes,
-        and rises over the warm-up."""
+        """Raise the floor over the warm-up, as a class far under it would get no gradient."""
         super().prepare(step)
         self.floor_now.fill_(self.floor * max(self.ramp(step) ** 2, 0.01))
         self.meta_rate.fill_(META_LEARNING_RATE * (1 - step.progress))
-        return (self.is_meta(step), self.warmed_up(step)) if self.can_replay else None
-
-    def kernel(self, step: Step) -> dict[str, Any]:
-        tau, alpha = self.settings.tau, self.settings.alpha
-        return {"tau": tau, "alpha": alpha, "floor": self.floor_now, "seed": step.seed}
-
-    def self_labelling(self, logits: Tensor, guesses: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss, and its gradient."""
-        if (kind := self.settings.self_labelling) == "threshold":
-            return cross_entropy(logits, confident(guesses))
-        with torch.enable_grad():
-            loss = self.from_guesses(kind, logits := logits.detach().requires_grad_(), guesses)
-        return loss.detach(), torch.autograd.grad(loss, logits)[0]
-
-    def objective(
-        self, logits: Tensor, guesses: Tensor | None, batch: Batch, step: Step
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        """The terms, and their pull on `logits`. `guesses` is None until the warm-up is over."""
-        losses, pullback = gumbel_peer_vjp(logits, **batch.for_kernel, **self.kernel(step))
-        pull = pullback(weights := self.vote_weights * batch.coverage)
-        if guesses is None:
-            return {"peer": weights @ losses, "self_labelling": logits.new_zeros(())}, pull
-        (loss, gradient), weight = self.self_labelling(logits, guesses), self.settings.self_weight
-        terms = {"peer": weights @ losses, "self_labelling": weight * loss}
-        return terms, pull.add_(gradient, alpha=weight)
-
-    def judge_gamma(self, clean: Pass, guesses: Tensor | None, batch: Batch, step: Step) -> None:
-        """Weighs the votes anew, and leaves the gradient of equation 9 on the meta-network."""
-        pool = Pool(batch, self.earlier)
-        losses, _ = agreement(clean.output, batch, self.floor, step.seed)
-        gamma, learn = self.meta(pool(losses)[0])
-        per_vote, to_gamma = self.per_vote(gamma)
-        self.vote_weights.copy_(per_vote)
-        self.earlier.copy_(0.9 * pool.sums(losses))
-        _, pull = self.objective(clean.output, guesses, batch, step)
-        ahead, to_pull = look_ahead(clean, self.weights, pull, self.settings.learning_rate)
-        losses, to_ahead = agreement(ahead, batch, self.floor, step.seed)
-        pooled, to_losses = pool(losses)
-
-        on_pooled, on_gamma = meta_gradients(pooled, gamma)
-        direction = to_pull(to_ahead(to_losses(on_pooled)))
-        slopes = gumbel_peer_slope(
-            clean.output, direction=direction, **batch.for_kernel, **self.kernel(step)
-        )
-        learn(on_gamma + to_gamma(slopes * batch.coverage))
-
-    @torch.no_grad()
-    def from_votes(self, batch: Batch, step: Step) -> dict[str, Tensor]:
-        dropped, guesses = Pass(self.dropout(batch.features), self.weights), None
-        if self.is_meta(step) or self.warmed_up(step):
-            clean = Pass(batch.features, dropped.weights)
-        if self.warmed_up(step):
-            guesses = log_softmax(clean.output).exp_()
-        if self.is_meta(step):
-            self.judge_gamma(clean, guesses, batch, step)
-            self.meta_optimiser.step(None, self.meta_rate)
-        terms, pull = self.objective(dropped.output, guesses, batch, step)
-        leave_gradients(self.weights, dropped.back(pull))
-        return terms
+        only_votes = not (len(self.gold_items) or self.candidates or self.unvoted_kind != "none")
+        if self.batches.is_dense and only_votes and self.settings.self_labelling == "threshold":
+            return self.updates_gamma(step), self.warmed_up(step)
+        return None
 
     @torch.no_grad()
     def final_gamma(self) -> dict[str, float]:
-        """From the losses over many votes, and not only the last batches'."""
+        """Measure gamma on many votes, and not only on those of the last batches."""
         enough = min(5000 * self.votes.n_sources, 100_000)
         batch = self.batches.take(sample_rows(len(self.batches), enough))
-        losses, _ = agreement(Pass(batch.features, self.weights).output, batch, self.floor, seed=0)
-        gamma, _ = self.meta(Pool(batch, 0 * self.earlier)(losses)[0])
-        return dict(zip(self.votes.names, gamma.tolist(), strict=True))
+        self.peer_losses.earlier.zero_()
+        totals = self.peer_losses.totals(self.without_dropout(batch.features), batch, seed=0)
+        return dict(zip(self.votes.names, self.meta(mean_losses(totals)).tolist(), strict=True))

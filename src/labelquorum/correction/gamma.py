@@ -1,103 +1,70 @@
-"""The meta-network that learns gamma, and its look-ahead update (Silva et al., eq. 6 to 9)."""
+"""Gamma, the share of a source's signal that its noise leaves (Silva et al., eq. 4 and 6)."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from labelquorum.correction.backprop import Pass, leave_gradients
 from labelquorum.correction.batch import Batch
-from labelquorum.ops import Pullback, Seed, gumbel_peer_vjp
+from labelquorum.ops import Seed, gumbel_peer_loss
 
 MIN_GAMMA = 0.02  # stands for every source that is no better than chance
 PRIOR_VOTES = 3  # average votes that steady the loss of a source with few of its own
+MEMORY = 0.9  # the weight that earlier batches keep at each update
 
 
-def agreement(logits: Tensor, batch: Batch, floor: float, seed: Seed) -> tuple[Tensor, Pullback]:
-    """(M + 1,) the peer loss of each source and, last, of the classifier's own labels.
+class PeerLosses(nn.Module):
+    """Measures both sides of eq. 4: the peer loss of each source, and of the classifier's labels.
 
-    Equation 4 holds for hard labels and a peer weight of 1, whatever the classifier trains with.
+    Eq. 4 holds for hard labels and a peer weight of 1, whatever the classifier trains with. A batch
+    holds few votes of a sparse source, so its losses are pooled with those of earlier batches.
     """
-    own = logits.masked_fill(logits < logits.amax(1, keepdim=True), -torch.inf)[:, None]
-    votes, loss = batch.for_kernel, partial(gumbel_peer_vjp, floor=floor, seed=seed, hard=True)
-    if "pairs" not in votes:
-        return loss(logits, torch.cat([votes["source_logits"], own], 1))
-    (theirs, to_theirs), (ours, to_ours) = loss(logits, **votes), loss(logits, own)
-    return torch.cat([theirs, ours]), lambda pull: to_theirs(pull[:-1]) + to_ours(pull[-1:])
+
+    def __init__(self, n_sources: int, floor: float) -> None:
+        super().__init__()
+        self.floor = floor
+        self.earlier = nn.Buffer(torch.zeros(2, n_sources + 1))  # total losses, and their votes
+
+    def totals(self, logits: Tensor, batch: Batch, seed: Seed) -> Tensor:
+        """Return the (2, M + 1) total losses and numbers of votes. The classifier comes last."""
+        loss = partial(gumbel_peer_loss, logits, floor=self.floor, seed=seed, hard=True)
+        own_labels = logits.detach().masked_fill(logits < logits.amax(1, True), -torch.inf)
+        losses = torch.cat([loss(**batch.for_kernel), loss(own_labels[:, None])])
+        counts = F.pad(batch.counts, (0, 1), value=len(logits))
+        return self.earlier + torch.stack([counts * losses, counts])
+
+    def remember(self, totals: Tensor) -> None:
+        self.earlier.copy_(MEMORY * totals)
+
+
+def mean_losses(totals: Tensor) -> Tensor:
+    """Return the (M + 1,) means of `PeerLosses.totals`, each clamped to better than chance."""
+    losses, counts = totals
+    own = (losses[-1:] / counts[-1:]).clamp(max=-1e-3)
+    average = losses[:-1].sum() / counts[:-1].sum().clamp(min=1)
+    sources = (losses[:-1] + PRIOR_VOTES * average) / (counts[:-1] + PRIOR_VOTES)
+    return torch.cat([sources.minimum(MIN_GAMMA * own), own])
 
 
 class MetaNetwork(nn.Module):
-    """Peer losses (M + 1,) to gamma (M,). One small network serves every source, in any order."""
+    """Maps peer losses (M + 1,) to gamma (M,). One small network serves every source."""
 
     def __init__(self) -> None:
         super().__init__()
         self.layers = nn.Sequential(nn.Linear(2, 16), nn.ReLU(), nn.Linear(16, 1))
-        self.weights = list(self.parameters())
 
-    def forward(self, losses: Tensor) -> tuple[Tensor, Callable[[Tensor], None]]:
+    def forward(self, losses: Tensor) -> Tensor:
         ratios = (losses[:-1] / losses[-1]).clamp(max=0.98)
-        through = Pass(torch.stack([4 * ratios - 2, ratios.logit()], 1), self.weights)
-        gamma = through.output[:, 0].sigmoid().clamp(min=MIN_GAMMA / 2)
-
-        def learn(pull: Tensor) -> None:
-            pull = pull * gamma * (1 - gamma) * (gamma > MIN_GAMMA / 2)
-            leave_gradients(self.weights, through.back(pull[:, None]))
-
-        return gamma, learn
+        inputs = torch.stack([4 * ratios - 2, ratios.logit()], 1)
+        return self.layers(inputs)[:, 0].sigmoid().clamp(min=MIN_GAMMA / 2)
 
 
-class Pool:
-    """A batch holds few votes of a sparse source, so its losses are pooled with earlier batches'.
+def meta_loss(losses: Tensor, gamma: Tensor) -> Tensor:
+    """Eq. 6: the negative entropy of softmax(-losses / gamma), which is least where all are equal.
 
-    `earlier` (2, M + 1) holds their total losses and their numbers of votes.
+    Unlike in the paper, the classifier's own loss takes part, with a gamma of 1. Without it, any
+    multiple of the right gamma would be as good.
     """
-
-    def __init__(self, batch: Batch, earlier: Tensor) -> None:
-        self.new = nn.functional.pad(batch.counts, (0, 1), value=batch.features.shape[0])
-        self.totals, self.counts = earlier[0].clone(), earlier[1] + self.new
-        self.prior = PRIOR_VOTES / self.counts[:-1].sum().clamp(min=1)
-        self.steadied = self.counts[:-1] + PRIOR_VOTES
-
-    def __call__(self, losses: Tensor) -> tuple[Tensor, Pullback]:
-        """The pooled losses, clamped to better than chance."""
-        totals, own_total = self.totals.addcmul(self.new, losses).tensor_split([-1])
-        own = (own_total / self.counts[-1]).clamp(max=-1e-3)
-        theirs = totals.addcmul(self.prior, totals.sum()) / self.steadied
-        chance = MIN_GAMMA * own
-
-        def pullback(pull: Tensor) -> Tensor:
-            on_theirs = pull[:-1] * (theirs < chance)
-            on_own = pull[-1:].add((pull[:-1] - on_theirs).sum(), alpha=MIN_GAMMA) * (own < -1e-3)
-            on_theirs /= self.steadied
-            on_totals = on_theirs.addcmul(self.prior, on_theirs.sum())
-            return torch.cat([on_totals, on_own / self.counts[-1]]) * self.new
-
-        return torch.cat([theirs.minimum(chance), own]), pullback
-
-    def sums(self, losses: Tensor) -> Tensor:
-        """`earlier`, with this batch added."""
-        return torch.stack([self.totals.addcmul(self.new, losses), self.counts])
-
-
-def meta_gradients(losses: Tensor, gamma: Tensor) -> tuple[Tensor, Tensor]:
-    """Of equation 6, to the losses and to gamma: it is sum(p log p), with p = softmax(-losses /
-    gamma). The classifier's own loss is in the sum with a gamma of 1: without it, any multiple of
-    the right gamma is as good. The minimum is at gamma = losses[:-1] / losses[-1]."""
-    divisors = -nn.functional.pad(gamma, (0, 1), value=1.0)
-    log_p = (scores := losses / divisors).log_softmax(0)
-    on_losses = (p := log_p.exp()) * (log_p - p @ log_p) / divisors
-    return on_losses, (on_losses * scores)[:-1]
-
-
-def look_ahead(
-    before: Pass, weights: Sequence[Tensor], pull: Tensor, step_size: float
-) -> tuple[Tensor, Pullback]:
-    """Equation 9: the logits after one SGD step of the classifier's `weights` against `pull`.
-
-    The step is linear in `pull`, and that in the weights of the sources. So the chain rule ends in
-    the slope of each peer loss along what the pullback gives, and needs no second derivative.
-    """
-    steps = before.back(-step_size * pull)
-    after = Pass(before.rows, [step.float() + w for step, w in zip(steps, weights, strict=True)])
-    return after.output, lambda on_logits: before.slope(after.back(on_logits)).mul_(-step_size)
+    log_p = (-losses / F.pad(gamma, (0, 1), value=1.0)).log_softmax(0)
+    return (log_p.exp() * log_p).sum()

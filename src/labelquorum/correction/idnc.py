@@ -7,27 +7,23 @@ class-conditional decoder, and must agree with the other sources' codes (the int
 
 import logging
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from labelquorum.common.geometry import shares
 from labelquorum.common.seeds import derive_seed, seeded
-from labelquorum.correction.backprop import Pass, leave_gradients, log_softmax
 from labelquorum.correction.batch import Batch, Batches
-from labelquorum.correction.critic import Critic
 from labelquorum.data.votes import Votes
 from labelquorum.nn.layers import InputDropout, WideLinear
 from labelquorum.nn.training import Schedule, Step, train
-from labelquorum.ops import Seed, gumbel_softmax_vjp
+from labelquorum.ops import Seed, gumbel_softmax
 
 log = logging.getLogger(__name__)
-
-GATING_COST = 64  # of one vote's row, in columns of the head's product
 
 
 @dataclass(frozen=True)
@@ -67,75 +63,63 @@ class Idnc(nn.Module):
         # (source, vote, code). Near the identity, so that code k keeps meaning class k.
         diagonal = math.log(9 * (n_classes - 1))
         self.decoders = nn.Parameter(diagonal * torch.eye(n_classes).repeat(n_sources, 1, 1))
-        self.critic = Critic(n_classes)
-        self.weights = nn.Buffer(
-            torch.tensor([settings.kl_weight, 1 - settings.beta, -settings.beta])
-        )
+        self.critic = nn.Sequential(nn.Linear(n_classes + 1, 32), nn.ReLU(), nn.Linear(32, 1))
         # q of eq. 3: the class shares among the votes, as classes are seldom equal.
         self.log_prior = nn.Buffer(torch.from_numpy(shares(votes.probabilities.sum(0) + 1)).log())
 
-    def encode(self, batch: Batch) -> tuple[Tensor, Callable[[Tensor], None]]:
-        """(V, C) the logits of p(code | features) for the source of each vote, and the function
-        that learns from a pull on them."""
-        features, head, gates = self.dropout(batch.features), self.head.weight, self.gates
-        n_possible, (n_votes, n_classes) = features.shape[0] * gates.shape[0], batch.log_votes.shape
-        if n_possible * n_classes > n_votes * (n_classes + GATING_COST):
-            rows, sources = batch.pairs.unbind(1)
-            with torch.enable_grad():
-                hidden = self.trunk(features).relu().index_select(0, rows)
-                gated = hidden * gates.index_select(0, sources)
-                logits = self.head(gated) + self.biases.index_select(0, sources)
-            return logits.detach(), logits.backward
-        # Gating the head's weights for every source is less work than gating each vote's row.
-        trunk, across = [self.trunk.weight, self.trunk.bias], gates[:, None]
-        through = Pass(features, [*trunk, (across * head).flatten(0, 1), self.biases.flatten()])
-
-        def learn(pull: Tensor) -> None:
-            *on_trunk, on_gated, on_biases = through.back(batch.spread(pull, 0).flatten(1))
-            on_gated = on_gated.float().view(-1, *head.shape)
-            leave_gradients([*trunk, self.biases], [*on_trunk, on_biases.view(-1, n_classes)])
-            leave_gradients([head, gates], [(on_gated * across).sum(0), (on_gated * head).sum(1)])
-
-        logits = through.output.view(-1, n_classes)
-        return logits if batch.is_dense else logits.index_select(0, batch.places), learn
-
-    @torch.no_grad()
     def forward(self, batch: Batch, seed: Seed) -> dict[str, Tensor]:
-        """The loss and its terms. Their gradients are left on the parameters."""
-        settings, (logits, learn) = self.settings, self.encode(batch)
-        codes, to_logits = gumbel_softmax_vjp(
-            logits, tau=settings.tau, seed=seed, pairs=batch.pairs
-        )
-        kl, on_logits = self.kl(logits)
-        reconstruction, on_codes = self.reconstruction(codes, batch, ~seed, 1 - settings.beta)
-        interaction, more = self.critic(codes, batch, -settings.beta)
-        pull = to_logits(on_codes.add_(more))
-        learn(pull.add_(on_logits, alpha=settings.kl_weight / codes.shape[0]))
-        terms = {"kl": kl, "reconstruction": reconstruction, "interaction": interaction}
-        return {"loss": self.weights @ torch.stack([*terms.values()]), **terms}
+        """Eq. 2: return the loss and its three terms, each a mean over the votes."""
+        settings, log_codes = self.settings, self.encode(batch)
+        codes = gumbel_softmax(log_codes, settings.tau, seed, pairs=batch.pairs)
+        kl = (log_codes.exp() * (log_codes - self.log_prior)).sum(1).mean()
+        reconstruction = self.reconstruction(codes, batch, ~seed)
+        interaction = self.interaction(codes, batch)
+        beta = settings.beta
+        loss = settings.kl_weight * kl + (1 - beta) * reconstruction - beta * interaction
+        return {
+            "loss": loss,
+            "kl": kl,
+            "reconstruction": reconstruction,
+            "interaction": interaction,
+        }
 
-    def kl(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Its mean over the votes, and the gradient of its sum."""
-        log_codes = log_softmax(logits)
-        codes = log_codes.exp()
-        each = (terms := log_codes.sub_(self.log_prior).mul_(codes)).sum(1, keepdim=True)
-        return each.mean(), terms.addcmul_(codes, each, value=-1)
+    def encode(self, batch: Batch) -> Tensor:
+        """Return (V, C) log p(code | features), for the source of each vote."""
+        hidden = self.trunk(self.dropout(batch.features)).relu()
+        if batch.is_dense:  # gating the head once a source is less work than gating each vote
+            heads = (self.gates[:, None] * self.head.weight).flatten(0, 1)
+            logits = F.linear(hidden, heads, self.biases.flatten()).view_as(batch.log_votes)
+        else:
+            rows, sources = batch.pairs.unbind(1)
+            gated = hidden.index_select(0, rows) * self.gates.index_select(0, sources)
+            logits = self.head(gated) + self.biases.index_select(0, sources)
+        return logits.log_softmax(1)
 
-    def reconstruction(
-        self, codes: Tensor, batch: Batch, seed: Seed, weight: float
-    ) -> tuple[Tensor, Tensor]:
-        """The term, and the pull on `codes` of `weight` times it."""
-        # A soft vote is sampled, so the decoder needs one row per vote and not a matrix.
-        voted, _ = gumbel_softmax_vjp(batch.log_votes, seed=seed, hard=True, pairs=batch.pairs)
-        rows = voted.max(1)[1].add_(batch.pairs[:, 1], alpha=codes.shape[1])
-        decoders = self.decoders.softmax(1)
-        decoded = decoders.flatten(0, 1).index_select(0, rows)
-        likelihoods = (joint := codes * decoded).sum(1, keepdim=True)
-        pull = likelihoods.reciprocal().mul_(-weight / codes.shape[0])
-        on_logs = torch.zeros_like(decoders)
-        on_logs.flatten(0, 1).index_add_(0, rows, joint.mul_(pull))
-        self.decoders.grad = on_logs.addcmul_(decoders, on_logs.sum(1, keepdim=True), value=-1)
-        return -likelihoods.log_().mean(), decoded.mul_(pull)
+    def reconstruction(self, codes: Tensor, batch: Batch, seed: Seed) -> Tensor:
+        """Return -log p(vote | code). A soft vote is sampled, and so needs one decoder row."""
+        voted = gumbel_softmax(batch.log_votes, seed=seed, hard=True, pairs=batch.pairs).argmax(1)
+        rows = batch.pairs[:, 1] * codes.shape[1] + voted
+        decoded = self.decoders.softmax(1).flatten(0, 1).index_select(0, rows)
+        return -(codes * decoded).sum(1).log().mean()
+
+    def interaction(self, codes: Tensor, batch: Batch) -> Tensor:
+        """Return the Jensen-Shannon bound on the information that the sources' codes share.
+
+        A critic must tell an item's codes from shuffled ones. It sees their mean and its squared
+        length, so it takes any number of sources in any order.
+        """
+        (rows, sources), n_rows = batch.pairs.unbind(1), len(batch.features)
+
+        def error(groups: Tensor, sign: int) -> Tensor:
+            sizes = codes.new_zeros(n_rows, 1).index_add(0, groups, torch.ones_like(codes[:, :1]))
+            sums = codes.new_zeros(n_rows, codes.shape[1]).index_add(0, groups, codes)
+            means = sums / sizes.clamp(min=1)
+            scores = self.critic(torch.cat([means, 4 * means.square().sum(1, keepdim=True)], 1))
+            counted = sizes > 1  # a single vote has nothing to agree with
+            return (F.softplus(-sign * scores) * counted).sum() / counted.sum().clamp(min=1)
+
+        shuffled = (rows + sources) % n_rows  # each source's rows are shifted by its own amount
+        return math.log(4) - error(rows, +1) - error(shuffled, -1)
 
 
 def correct_instance_noise(
@@ -164,8 +148,8 @@ def correct_instance_noise(
         curves = train("IDNC", model, loss, len(batches), schedule, prepare=lambda _: phase)
     with torch.no_grad():
         chunks = np.array_split(np.arange(len(batches)), len(votes.item) // 4096 + 1)
-        logits = (model.encode(batches.take(rows))[0] for rows in chunks if len(rows))
-        codes = np.concatenate([log_softmax(chunk).exp_().cpu().numpy() for chunk in logits])
+        log_codes = [model.encode(batches.take(rows)).cpu() for rows in chunks if len(rows)]
+    codes = torch.cat(log_codes).exp_().numpy()
     if has_collapsed(codes, votes.probabilities):
         log.warning(
             "IDNC collapsed: its labels hardly depend on the items. The votes pass unchanged."

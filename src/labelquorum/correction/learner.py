@@ -14,7 +14,6 @@ from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel
 
 from labelquorum.common.geometry import shares
-from labelquorum.correction.backprop import Pass
 from labelquorum.correction.batch import Batch, Batches
 from labelquorum.data.candidates import Candidates
 from labelquorum.data.evidence import Evidence
@@ -27,9 +26,7 @@ from labelquorum.uncertainty.self_labelling import CredalGuesses, Kind, confiden
 
 GOLD_BATCH = 64
 MAX_WITHHELD = 256
-OPEN_MINDED = (
-    0.1  # share of training in which the optimist still averages, not to fix a first guess
-)
+AVERAGED_START = 0.1  # the share of training before the optimistic loss, which would fix a guess
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ class Learner:
             evidence = self._withhold(evidence)
         self.votes, self.candidates = evidence.votes, evidence.candidates
         self.batches, self.network = Batches(features, self.votes), self.new_network()
-        self.dropout, self.weights = self.network[0], list(self.network.parameters())
+        self.without_dropout = self.network[1:]
         self.trained = nn.ModuleList([self.network])
         self.average = AveragedModel(self.network)
         self.gold = self.tensor(evidence.gold)
@@ -113,7 +110,7 @@ class Learner:
     @torch.no_grad()
     def guess(self, features: Tensor) -> Tensor:
         """Probabilities without dropout."""
-        return Pass(features, self.weights).output.softmax(1)
+        return self.without_dropout(features).softmax(1)
 
     def from_votes(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         """The terms of the loss that a batch of voted items gives."""
@@ -150,7 +147,7 @@ class Learner:
         rows = torch.randint(count := len(candidates.item), (self.settings.batch(count),)).numpy()
         logits = self.network(self.features[candidates.item[rows]])
         loss = LOSSES[self.settings.candidate_loss]
-        if loss is optimistic and step.progress < OPEN_MINDED:
+        if loss is optimistic and step.progress < AVERAGED_START:
             loss = averaged
         return loss(logits, candidates.labels(rows, self.device))
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from labelquorum.common.progress import track
 from labelquorum.errors import InputError
@@ -60,28 +61,25 @@ class Step:
 
 
 class AdamW:
-    """PyTorch's fused step, called directly. `torch.optim` takes longer around it than in it, and
-    imports the compiler on first use."""
+    """Steps a module's parameters by `torch.optim`'s fused AdamW.
+
+    It calls the functional form, as the class imports PyTorch's compiler, which takes seconds.
+    """
 
     def __init__(self, module: nn.Module, betas: tuple[float, float], decay: float = 0.0) -> None:
         self.parameters: list[Tensor] = list(module.parameters())
-        self.moments = [[*map(torch.zeros_like, self.parameters)] for _ in range(2)]
-        self.count = self.parameters[0].new_zeros(())
+        self.means = [torch.zeros_like(parameter) for parameter in self.parameters]
+        self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
+        self.counts = [parameter.new_zeros(()) for parameter in self.parameters]
         self.options: dict[str, Any] = {"beta1": betas[0], "beta2": betas[1], "weight_decay": decay}
-        self.options |= {"eps": 1e-8, "amsgrad": False, "maximize": False}
+        self.options |= {"eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
 
-    def step(self, loss: Tensor | None, rate: Any) -> None:
-        """Against the gradients left in `grad`, plus those that autograd finds for `loss`."""
-        if loss is not None and loss.requires_grad:
-            loss.backward(inputs=self.parameters)
-        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
-        (means, squares), counts = self.moments, [self.count.add_(1)] * len(gradients)
+    def step(self, loss: Tensor, rate: float | Tensor) -> None:
+        found = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        gradients = [gradient.contiguous() for gradient in found]  # the fused step ignores strides
+        state = self.means, self.squares, [], self.counts
         with torch.no_grad():
-            torch._fused_adamw_(
-                self.parameters, gradients, means, squares, [], counts, lr=rate, **self.options
-            )
-        for parameter in self.parameters:
-            parameter.grad = None
+            adamw(self.parameters, gradients, *state, lr=rate, **self.options)
 
 
 def train(
@@ -101,7 +99,7 @@ def train(
     optimiser = AdamW(module, (momentum, 0.999), schedule.weight_decay)
     steps, first_seed = schedule.steps(n_items), int(torch.randint(2**62, ()))
     batches, window, curves = _batches(n_items, schedule.batch(n_items)), [], []
-    replay = Replay(optimiser.count.device)
+    replay = Replay(optimiser.counts[0].device)
 
     def advance(index: int, rows: Any, seed: Any) -> Terms:
         terms = loss(Step(rows, index, index / steps, seed))

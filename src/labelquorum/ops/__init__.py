@@ -2,8 +2,8 @@
 
 from labelquorum.ops.call import Seed
 from labelquorum.ops.fused import (
-    Pullback,
     draws,
+    gumbel_peer_gradient,
     gumbel_peer_loss,
     gumbel_peer_slope,
     gumbel_peer_vjp,
@@ -12,9 +12,9 @@ from labelquorum.ops.fused import (
 )
 
 __all__ = [
-    "Pullback",
     "Seed",
     "draws",
+    "gumbel_peer_gradient",
     "gumbel_peer_loss",
     "gumbel_peer_slope",
     "gumbel_peer_vjp",

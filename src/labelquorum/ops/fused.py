@@ -79,12 +79,22 @@ def gumbel_peer_slope(
 ) -> Tensor:
     """(M,) the derivative of each `gumbel_peer_loss` as `logits` moves along `direction` (B, C).
 
-    It is all that a look-ahead update needs of the second derivative. `settings` are the loss's.
+    `settings` are those of the loss.
     """
     call = describe(source_logits, logits, **settings)
     check_like("direction", direction, logits)
     logits, source_logits = logits.contiguous(), source_logits.contiguous()
     return _forward(logits, source_logits, call, direction.contiguous())[0]
+
+
+def gumbel_peer_gradient(
+    logits: Tensor, source_logits: Tensor, weights: Tensor, **settings: Any
+) -> Tensor:
+    """Return the (B, C) gradient of `weights @ gumbel_peer_loss(...)` to `logits`.
+
+    It is differentiable in the (M,) `weights` alone, which is all that a look-ahead update needs.
+    """
+    return _PeerGradient.apply(weights, logits.detach(), source_logits.detach(), settings)
 
 
 def gumbel_softmax(
@@ -178,6 +188,19 @@ class _PeerLoss(torch.autograd.Function):
         grad_sources = torch.empty_like(source_logits) if ctx.needs_input_grad[1] else None
         grad_logits = _backward(logits, source_logits, ctx.call, state, grad_losses, grad_sources)
         return grad_logits, grad_sources, None
+
+
+class _PeerGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, weights: Tensor, logits: Tensor, source_logits: Tensor, settings: dict[str, Any]
+    ) -> Tensor:
+        ctx.slope = partial(gumbel_peer_slope, logits, source_logits, **settings)
+        return gumbel_peer_vjp(logits, source_logits, **settings)[1](weights)
+
+    @staticmethod
+    def backward(ctx: Any, direction: Tensor) -> tuple[Tensor, None, None, None]:
+        return ctx.slope(direction), None, None, None
 
 
 class _Sample(torch.autograd.Function):
