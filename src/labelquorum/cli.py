@@ -156,7 +156,7 @@ def _run_pipeline(
     from kedro.framework.project import configure_project, settings
     from omegaconf import OmegaConf
 
-    from labelquorum.readers.tables import SUFFIXES
+    from labelquorum.readers.formats import is_table
 
     pairs = [pair.strip() for group in params for pair in group.split(",") if pair.strip()]
     if bad := [pair for pair in pairs if "=" not in pair]:
@@ -165,7 +165,7 @@ def _run_pipeline(
     values |= {name: value for name, value in flags.items() if value is not None}
     values |= {"text": list(text)} if text else {}
     for flag in ("classes", "sources", "votes", "methods"):
-        if "," in (flags.get(flag) or "") and not flags[flag].lower().endswith(SUFFIXES):
+        if "," in (flags.get(flag) or "") and not is_table(flags[flag]):
             values[flag] = [part.strip() for part in flags[flag].split(",")]
     configure_project("labelquorum")
     with settings.SESSION_CLASS.create(

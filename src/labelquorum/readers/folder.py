@@ -13,16 +13,11 @@ import scipy.sparse as sp
 
 from labelquorum.data.names import as_texts
 from labelquorum.errors import InputError, refuse
+from labelquorum.readers.formats import FORMATS, find_items, find_table, is_parquet, is_table
 from labelquorum.readers.images import find_images
 from labelquorum.readers.options import SAMPLE_DATA, InputOptions
-from labelquorum.readers.tables import (
-    SUFFIXES,
-    Dialect,
-    Table,
-    find_table,
-    read_table,
-    stream_parquet,
-)
+from labelquorum.readers.original import Original
+from labelquorum.readers.tables import Dialect, Table, read_table, stream_parquet
 from labelquorum.storage.remote import local
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", None: None}
@@ -34,21 +29,22 @@ class Folder:
 
     options: InputOptions
     fitting: bool = True  # a batch to score may be empty, and is not judged as a whole
-    given: Table | None = None  # the items, where they are not in a file
+    given: dict[str, Table] | None = None  # by role, where the input is not in files
+    features: Any = None  # a matrix that is in memory already
 
     def __post_init__(self) -> None:
-        options, self.path = self.options, local(self.options.data)
-        self.is_sample = options.data == SAMPLE_DATA
+        options = self.options
+        self.path = Path() if self.given else local(options.data)
+        self.is_sample = options.data == SAMPLE_DATA and not self.given
         if not self.is_sample and not self.path.exists():
             raise InputError(f"data: {self.path} does not exist")
         self.dialect = Dialect(
             options.encoding, DELIMITERS[options.delimiter], options.decimal, options.sheet
         )
-        self.items_path = self.find("items") if self.path.is_dir() else self.path
+        self.items_path = None if self.given else find_items(self.path)
         self.features_path = (
             local(options.features) if options.features else self.find("features", (".npy", ".npz"))
         )
-        self.features: Any = None  # those that cannot be read a part at a time
         self.notes: list[str] = []  # sentences for the summary, on how the input was read
 
     def read(self, path: str | Path) -> Table:
@@ -57,13 +53,31 @@ class Folder:
         self.notes += table.notes
         return table
 
-    def find(self, stem: str, suffixes: tuple[str, ...] = SUFFIXES) -> Path | None:
-        return find_table(self.path, stem, suffixes) if self.path.is_dir() else None
+    def find(self, stem: str, suffixes: tuple[str, ...] | None = None) -> Path | None:
+        if self.given or not self.path.is_dir():
+            return None
+        return find_table(self.path, stem, suffixes)
+
+    def original(self) -> Original:
+        """Return the user's own spreadsheet, to hand back with the labels."""
+        return Original.of(self.items_path, self.dialect)
+
+    @property
+    def id_name(self) -> str | None:
+        """The items' column of ids, if they have one."""
+        return self.options.id or self.items.find("id")
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The items' columns that hold ids, votes, gold or truth, and so describe no item."""
+        options = self.options
+        names = ["id", options.id, options.gold, options.truth, *(options.votes or [])]
+        return [name for name in names if name]
 
     @cached_property
     def items(self) -> Table:
-        if self.given is not None:
-            return self.given
+        if self.given:
+            return self.given["items"]
         if self.is_sample:
             return Table(_digits().data, SAMPLE_DATA)
         if self.items_path:
@@ -72,9 +86,7 @@ class Folder:
         elif images := find_images(self.path):
             table = Table(pd.DataFrame({"id": images, "image": images}), self.path.name)
         else:
-            raise InputError(
-                f"{self.path} holds no images, and no items table ({', '.join(SUFFIXES)})"
-            )
+            raise InputError(f"{self.path} holds no images, and no items table ({FORMATS})")
         if self.fitting and not len(table):
             raise InputError(f"{table.name} has no rows")
         return table
@@ -99,7 +111,7 @@ class Folder:
 
     @property
     def _is_parquet(self) -> bool:
-        return bool(self.items_path and self.items_path.suffix.lower() == ".parquet")
+        return bool(self.items_path and is_parquet(self.items_path))
 
     def parts(self, size: int) -> Iterator[tuple[Table, pd.Series]]:
         """The items and their ids, `size` rows at a time. Only Parquet is never read whole."""
@@ -167,12 +179,14 @@ class Folder:
 
     def table(self, role: str, given: list[str] | str | None = None) -> Table | None:
         """The table for `role`: the `given` file or columns of the items, else the folder's."""
+        if self.given and role in self.given:
+            return self.given[role]
         if self.is_sample and role == "truth" and not given:
             return Table(_digits().target.to_frame("label"), SAMPLE_DATA)
         if not given:
             return self.read(path) if (path := self.find(role)) else None
         names = [given] if isinstance(given, str) else given
-        if (file := "+".join(names)).lower().endswith(SUFFIXES):
+        if is_table(file := "+".join(names)):
             return self.read(file)
         frame = pd.concat([self.items[name] for name in names], axis=1)
         return replace(

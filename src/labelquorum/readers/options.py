@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from labelquorum.data.limits import MAX_CLASSES
-from labelquorum.readers.tables import SUFFIXES
+from labelquorum.readers.formats import is_table
 
 SAMPLE_DATA = "sample:digits"
 
@@ -51,7 +51,7 @@ class InputOptions(BaseModel):
     @field_validator("classes", mode="before")
     @classmethod
     def _count_file_or_names(cls, value: Any) -> Any:
-        if value is None or (isinstance(value, str) and value.lower().endswith(SUFFIXES)):
+        if value is None or (isinstance(value, str) and is_table(value)):
             return value
         names = [name.strip() for name in _split(value)]
         count = int(names[0]) if len(names) == 1 and names[0].isdecimal() else None

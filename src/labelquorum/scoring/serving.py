@@ -45,7 +45,7 @@ def _as_part(scorer: Scorer, request: Any) -> Part:
             -1, 2
         )
     ready = frame.pop(column) if (column := table.find("features")) else None
-    folder = Folder(InputOptions(), fitting=False, given=table)
+    folder = Folder(InputOptions(), fitting=False, given={"items": table})
     if ready is not None and len(frame):
         folder.features = np.array(ready.tolist())
     return Part(ids, scorer.part(folder, table, ids).items, links=links)
