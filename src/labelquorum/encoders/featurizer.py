@@ -15,6 +15,7 @@ from labelquorum.common.geometry import (
 )
 from labelquorum.common.seeds import derive_seed, seeded
 from labelquorum.data.items import Items, Matrix
+from labelquorum.data.opinions import Opinions
 from labelquorum.encoders import dgi, simclr
 from labelquorum.encoders.pretrained import (
     IMAGE_MODEL,
@@ -23,12 +24,14 @@ from labelquorum.encoders.pretrained import (
     encode_images,
     encode_texts,
 )
+from labelquorum.encoders.table import TableEncoder
 from labelquorum.encoders.vectors import Projection, Scaling, dense, is_sparse
 from labelquorum.encoders.words import TOPICS, Words
 from labelquorum.errors import InputError
 
 GRAPH_HOPS = (2, 16)
 MAX_SEEN = 50_000  # rows that settle the scaling
+MAX_TREE_COLUMNS = 100  # wider vectors are embeddings, in which no single column means anything
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Embedding:
     words: sp.csr_array | None = None  # (N, W) TF-IDF
     likeness: np.ndarray | None = None  # (N, C) cosine of each text to each class description
     distorted: np.ndarray | None = None  # (N, D) features of a distorted copy of each image
+    columns: np.ndarray | None = None  # (N, K) as `Featurizer.table_columns` gives them
 
 
 @dataclass(frozen=True)
@@ -53,41 +57,74 @@ class Featurizer:
     words: Words | None = None
     dgi: np.ndarray | None = None
     gain: float = 1.0
+    table: TableEncoder | None = None
 
     def __call__(self, items: Items, device: str = "cpu") -> np.ndarray:
-        """(N, D) features. A row depends on its item and its graph neighbours alone."""
+        """Return (N, D) features. A row depends on its item and its graph neighbours alone."""
         if items.kind != self.kind:
             raise InputError(
                 f"the model was fitted on {self.kind}, and these items are {items.kind}"
             )
-        own = self.own(self.vectors(items, device), items.texts)
-        return self.gain * self.with_neighbours(own, items.edges)
+        return self.gain * self.with_neighbours(self.own(items, device), items.edges)
+
+    def table_columns(self, items: Items) -> np.ndarray | None:
+        """Return (N, K) float32 for trees, in which no column depends on the rest of its row.
+
+        These are the vectors if they are dense and narrow, and the encoded columns of the table.
+        Return None if there are neither.
+        """
+        parts = [self.gain * self.table(items)] if self.table else []
+        if self.has_narrow_vectors:
+            parts.insert(0, dense(self._given_vectors(items)))
+        return _side_by_side(parts) if parts else None
+
+    @property
+    def has_narrow_vectors(self) -> bool:
+        encodes = self.pretrained is not None or self.simclr is not None
+        return self.scaling is not None and not encodes and self.width <= MAX_TREE_COLUMNS
+
+    def own(self, items: Items, device: str) -> np.ndarray:
+        """Return the features of each item by itself, before `gain` and without its neighbours."""
+        has_main = self.scaling or self.projection
+        parts = [self.main(self.vectors(items, device), items.texts)] if has_main else []
+        return _side_by_side([*parts, self.table(items)] if self.table else parts)
 
     def vectors(self, items: Items, device: str, distort: bool = False) -> Matrix:
+        """Return what the encoder makes of the items, or else the vectors that they came with."""
         if self.pretrained and items.texts is not None:
             return encode_texts(self.pretrained, items.texts, device)
         if self.pretrained and items.images is not None:
             return encode_images(self.pretrained, items.images, device, distort)
         if self.simclr is not None and items.images is not None:
             return simclr.encode(self.simclr, items.images, device, distort)
-        if items.vectors is not None:
-            return items.vectors
-        if items.edges is not None:  # a node with no attributes is described by its neighbours
-            return with_loops(items.edges)
-        raise InputError("the model was fitted on ready-made features, so it needs them here too")
+        return self._given_vectors(items)
 
-    def own(self, vectors: Matrix, texts: list[str] | None, overwrite: bool = False) -> np.ndarray:
+    def _given_vectors(self, items: Items) -> Matrix:
+        vectors = items.vectors
+        if vectors is None and items.edges is not None:
+            vectors = with_loops(items.edges)  # a node with no attributes has its neighbours
+        if vectors is None:
+            raise InputError(
+                "the model was fitted on ready-made features, so it needs them here too"
+            )
         if self.width and vectors.shape[1] != self.width:
             raise InputError(f"the model takes {self.width} features, not {vectors.shape[1]}")
+        if isinstance(vectors, np.ndarray) and np.isnan(vectors.sum()):  # gaps that the fit had not
+            usual = self.scaling.centre if self.scaling else np.float32(0)
+            return np.where(np.isnan(vectors), usual, vectors)
+        return vectors
+
+    def main(self, vectors: Matrix, texts: list[str] | None, overwrite: bool = False) -> np.ndarray:
+        """Return the features that come from the vectors and from the words of the texts."""
         if self.scaling:
-            own = self.scaling(dense(vectors), overwrite)
+            main = self.scaling(dense(vectors), overwrite)
         elif self.projection:
-            own = self.projection(sp.csr_array(vectors))
+            main = self.projection(sp.csr_array(vectors))
         if self.words and texts is None:
             raise InputError("the model was fitted on texts, so it needs them here too")
         if self.words and texts is not None:
-            return np.hstack([own, self.words.projection(self.words.count(texts))])
-        return own
+            return np.hstack([main, self.words.projection(self.words.count(texts))])
+        return main
 
     def with_neighbours(self, own: np.ndarray, edges: sp.csr_array | None) -> np.ndarray:
         if edges is None:
@@ -102,48 +139,87 @@ def fit_featurizer(
     items: Items,
     encoder: str | None = None,
     *,
+    opinions: Opinions | None = None,
     descriptions: list[str] | None = None,
     distort: bool = False,
     overwrite: bool = False,
     seed: int = 0,
     device: str = "cpu",
 ) -> tuple[Featurizer, Embedding]:
-    """Fit on the visible items, and embed them all. `distort` adds a second view of images.
+    """Fit on the visible items, and embed them all.
 
-    `overwrite` lets the features take the memory of the items' vectors.
+    The `opinions` that may train show which columns of a table matter. `distort` adds a second
+    view of images. `overwrite` lets the features take the memory of the items' vectors.
     """
     with seeded(derive_seed(seed, "embed"), device):
-        fitted, rows = _with_encoder(items, encoder, device), items.visible
-        vectors = fitted.vectors(items, device)
-        seen = vectors[rows[sample_rows(len(rows), MAX_SEEN)]]
-        if is_sparse(seen):
-            fitted = replace(fitted, projection=Projection.fit(sp.csr_array(vectors)[rows], TOPICS))
-        else:
-            fitted = replace(fitted, scaling=Scaling.fit(dense(seen)))
-        if items.texts is not None:
-            fitted = replace(fitted, words=Words.fit([items.texts[row] for row in rows]))
-        own = fitted.own(vectors, items.texts, overwrite and not descriptions)
+        fitted, parts, words, likeness = _with_encoder(items, encoder, device), [], None, None
+        if _has_vectors(items):
+            vectors = fitted.vectors(items, device)
+            fitted = _fit_main(fitted, vectors, items)
+            if descriptions and items.texts is not None:
+                likeness = _likeness(fitted, items.texts, vectors, descriptions, encoder, device)
+            overwrite = overwrite and not fitted.has_narrow_vectors
+            parts.append(fitted.main(vectors, items.texts, overwrite))
+        if items.feature_columns:
+            table = TableEncoder.fit(items, parts[0] if parts else None, _tally(items, opinions))
+            fitted = replace(fitted, table=table)
+            parts += [table(items)] if table else []
+        if not parts:
+            raise InputError("no column varies among the items to fit")
+        own = _side_by_side(parts)
         if encoder == "dgi" and items.edges is not None:
             fitted = replace(fitted, dgi=dgi.fit(own, items.edges, device))
-        features = fitted.with_neighbours(own, items.edges)
-        fitted = replace(fitted, width=vectors.shape[1], gain=1 / root_mean_square(features, rows))
+        features, n_own = fitted.with_neighbours(own, items.edges), own.shape[1]
+        fitted = replace(fitted, gain=1 / root_mean_square(features, items.visible))
         features *= fitted.gain
 
-        words = likeness = distorted = None
         if fitted.words and items.texts is not None:
             words = fitted.words.projection.tf_idf(fitted.words.count(items.texts))
-        if descriptions and items.texts is not None:
-            likeness = _likeness(fitted, items.texts, vectors, descriptions, encoder, device)
+        distorted = None
         if distort and items.images is not None and items.vectors is None:
-            distorted = fitted.gain * fitted.own(fitted.vectors(items, device, distort=True), None)
-    return fitted, Embedding(features, own.shape[1], words, likeness, distorted)
+            distorted = fitted.gain * fitted.main(fitted.vectors(items, device, distort=True), None)
+        if fitted.table and not fitted.has_narrow_vectors:
+            columns = features[:, n_own - fitted.table.width : n_own]  # the same, without a copy
+        else:
+            columns = fitted.table_columns(items)
+    return fitted, Embedding(features, n_own, words, likeness, distorted, columns)
+
+
+def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    """Join columns, with no copy of a single part."""
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def _has_vectors(items: Items) -> bool:
+    """Tell whether anything but the columns of a table describes the items."""
+    parts = (items.texts, items.images, items.vectors)
+    return any(part is not None for part in parts) or not items.feature_columns
+
+
+def _fit_main(fitted: Featurizer, vectors: Matrix, items: Items) -> Featurizer:
+    rows = items.visible
+    seen = vectors[rows[sample_rows(len(rows), MAX_SEEN)]]
+    if is_sparse(seen):
+        fitted = replace(fitted, projection=Projection.fit(sp.csr_array(vectors)[rows], TOPICS))
+    else:
+        fitted = replace(fitted, scaling=Scaling.fit(dense(seen)))
+    if items.texts is not None:
+        fitted = replace(fitted, words=Words.fit([items.texts[row] for row in rows]))
+    return replace(fitted, width=vectors.shape[1])
+
+
+def _tally(items: Items, opinions: Opinions | None) -> np.ndarray | None:
+    """Return the (N, C) tally of the labels that may train, or None if there are none."""
+    if opinions is None:
+        return None
+    tally = opinions.evidence(opinions.votes, items.held_out).tally()
+    tally[items.held_out] = 0
+    return tally if tally.any() else None
 
 
 def _with_encoder(items: Items, encoder: str | None, device: str) -> Featurizer:
-    fits = {"dgi": items.edges, "simclr": items.images}.get(
-        encoder or "", items.texts or items.images
-    )
-    if encoder and fits is None:
+    needs = {"dgi": items.edges, "simclr": items.images}
+    if encoder and needs.get(encoder, items.texts or items.images) is None:
         raise InputError(f"encoder={encoder} does not apply to {items.kind}")
     name = None if encoder == "dgi" else encoder
     if items.vectors is None and items.texts is not None:

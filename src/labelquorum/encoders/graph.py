@@ -21,7 +21,7 @@ class FittedGraph:
     def features(
         self, featurizer: Featurizer, items: Items, ids: pd.Series, links: np.ndarray, device: str
     ) -> np.ndarray:
-        """Of a batch of nodes with (E, 2) `links` between ids of either graph.
+        """Return the features of a batch of nodes, with (E, 2) `links` between ids of either graph.
 
         A node with a fitted node's id and attributes is that node, and keeps its edges. With other
         attributes it is a new one: row numbers, for one, are ids in every batch.
@@ -34,7 +34,7 @@ class FittedGraph:
         refuse(strangers, "edges", "ids are neither in the batch nor in the fitted graph")
 
         if self.has_attributes:
-            own = featurizer.own(featurizer.vectors(items, device), items.texts)
+            own = featurizer.own(items, device)
             change = np.linalg.norm(own - self.own[place], axis=1)
             place[change > 0.02 * np.linalg.norm(own, axis=1) + 1e-6] = -1
         new = place < 0
@@ -45,6 +45,6 @@ class FittedGraph:
         edges = as_edges(np.vstack([known, pairs.reshape(-1, 2)]), n_fitted + int(new.sum()))
         if not self.has_attributes:
             neighbours = replace(items, vectors=edges[place][:, :n_fitted])
-            own = featurizer.own(featurizer.vectors(neighbours, device), None)
+            own = featurizer.own(neighbours, device)
         everyone = np.vstack([self.own, own[new]])
         return featurizer.gain * featurizer.with_neighbours(everyone, edges)[place]

@@ -7,9 +7,8 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
 from labelquorum.common.geometry import main_axes, unit
-from labelquorum.data.items import Matrix
+from labelquorum.data.items import WIDE, Matrix
 
-WIDE = 32  # from this many columns on, direction says more than length
 UNLIKE_UNITS = 20  # columns whose ranges differ by more are in different units
 
 

@@ -1,4 +1,4 @@
-"""Reads and checks all of the input but the truth."""
+"""Reads and checks the input. The truth is left to the evaluate stage."""
 
 from hashlib import sha256
 from typing import Any
@@ -20,20 +20,15 @@ from labelquorum.readers.original import Original
 def ingest(**options: Any) -> tuple[pd.DataFrame, Attributes, Opinions, Original, list[str]]:
     folder = Folder(InputOptions(**options))
     items = read_items(folder)
-    columns = {
-        "id": folder.ids,
-        "held_out": items.held_out,
-        "text": items.texts,
-        "image": items.images,
-    }
+    table = items.as_table()
     if items.images and any(isinstance(image, str) for image in items.images):
         # A file can change under its name, and a later run must then not reuse this one's work.
-        columns["image_hash"] = [sha256(content_of(image)).digest() for image in items.images]
+        table["image_hash"] = [sha256(content_of(image)).digest() for image in items.images]
     return (
-        pd.DataFrame({name: column for name, column in columns.items() if column is not None}),
+        table,
         Attributes(items.vectors, items.edges, items.columns),
         read_opinions(folder, items),
-        Original.of(folder.items_path, folder.dialect),
+        folder.original(),
         folder.notes,
     )
 

@@ -1,0 +1,154 @@
+"""Reads a column as numbers, booleans, categories, dates or lists, however its cells are typed."""
+
+import json
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from labelquorum.data.items import BOOLEANS
+from labelquorum.data.names import as_texts
+from labelquorum.errors import refuse
+from labelquorum.readers.tables import Table
+
+# What people and programs write for "not known" among numbers, dates and booleans.
+UNKNOWN = r"(?i)|#?n/?a|n\.a\.|nan|nat|none|null|nil|missing|unknown|\\n|[-–—?.]+|#[a-z/0]+[!?]"  # noqa: RUF001
+SYMBOLS = "[%$€£¥₹]|^(USD|EUR|GBP|CHF)|(USD|EUR|GBP|CHF)$"
+SPACES = "[ '\u2019\u00a0\u202f]"  # that group digits
+
+TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?"
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+YEAR_LAST = r"(\d{1,2})([-/.])(\d{1,2})[-/.](\d{4}|\d\d)"
+DAYS = [
+    r"(1[89]|2\d)\d\d([-/.]\d{1,2}[-/.]\d{1,2}|-(0[1-9]|1[0-2]))",
+    YEAR_LAST,
+    rf"(\d{{1,2}}(st|nd|rd|th|\.)?[- ])?{MONTH},?[- ](\d{{4}}|\d\d)",
+    rf"{MONTH} \d{{1,2}}(st|nd|rd|th)?,? \d{{4}}",
+]
+ZONE = r" ?(z|utc|gmt|[+-]\d\d(:?\d\d)?)"
+DATE = rf"(?i)([a-z]+,? )?({'|'.join(DAYS)})((t|,? ){TIME}({ZONE})?)?|{TIME}"
+UNIX_SECONDS = (9e8, 2.2e9)  # from 1998 to 2039
+
+
+def known_cells(values: pd.Series) -> pd.Series:
+    """Return the cells as stripped text, without the empty ones and those such as N/A."""
+    text = values.dropna().astype("str").str.strip()
+    return text[~text.str.fullmatch(UNKNOWN)]
+
+
+def read_numbers(table: Table, column: str) -> pd.Series:
+    """Return the column as floats, and NaN for other cells. $1,200.50 and 12% are numbers."""
+    values = table[column]
+    if values.dtype.kind == "m":
+        return values.dt.total_seconds()
+    numbers = table.numbers(column)
+    text = known_cells(values[numbers.isna()])
+    if text.empty:
+        return numbers
+    text = text.str.replace(SYMBOLS, "", regex=True).str.strip()
+    text = text.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    grouping = f"({SPACES}|{'[.]' if table.decimal_comma else ','})"
+    grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({grouping}\d{{3}})+([.,]\d+)?")
+    text[grouped] = text[grouped].str.replace(grouping, "", regex=True)
+    return numbers.fillna(replace(table, frame=text.to_frame(column)).numbers(column))
+
+
+def read_categories(table: Table, column: str) -> pd.Series:
+    return as_texts(table[column]).astype("str").astype("category")
+
+
+def read_booleans(table: Table, column: str) -> pd.Series:
+    """Return the categories true and false. Any other value is missing."""
+    return read_categories(table, column).str.lower().map(BOOLEANS).astype("str").astype("category")
+
+
+def dates_of_numbers(numbers: pd.Series) -> pd.Series:
+    """Read 20240131, and Unix time in seconds or their thousandths, millionths or billionths."""
+    thousands = np.round(np.log10(numbers.where(numbers > 0) / 1e9) / 3).clip(0, 3)
+    seconds = (numbers / 1000**thousands).where(numbers.between(1e8, 9e18))
+    days = numbers[numbers.between(19_000_101, 21_001_231)].astype(np.int64).astype("str")
+    dates = pd.to_datetime(seconds.where(seconds < 9e9).round(), unit="s").astype("datetime64[s]")
+    return dates.fillna(pd.to_datetime(days, format="%Y%m%d", errors="coerce"))
+
+
+def read_dates(table: Table, column: str, day_first: bool = False) -> pd.Series:
+    """Return the column as moments in UTC. `day_first` says how to read 01/02/2024."""
+    values = table[column]
+    if values.dtype.kind == "M":
+        return _in_utc(values)
+    text = known_cells(values)
+    codes, distinct = pd.factorize(text)
+    dates = _parse_dates(pd.Series(distinct), day_first)
+    return dates.take(codes).set_axis(text.index).reindex(values.index)
+
+
+def _parse_dates(text: pd.Series, day_first: bool) -> pd.Series:
+    is_number = text.str.fullmatch(r"\d+(\.\d+)?")
+    dates = dates_of_numbers(text[is_number].astype(np.float64)).reindex(text.index)
+    text = text[text.str.fullmatch(DATE)]
+    text = text.mask(text.str.fullmatch(f"(?i){TIME}"), "1970-01-01 " + text)
+    year_last = text.str.match(YEAR_LAST)
+    for part, swapped in ((text[~year_last], False), (text[year_last], day_first)):
+        if len(part):
+            with warnings.catch_warnings(action="ignore"):  # of a day that is not first
+                guessed = guess_datetime_format(part.iloc[0], swapped)
+            usual = guessed if guessed and ("%d" in guessed[:2]) == swapped else "ISO8601"
+            for form in (usual, "mixed"):  # the last takes any form, but a cell at a time
+                rest = part[dates[part.index].isna()]
+                found = pd.to_datetime(rest, "coerce", dayfirst=swapped, utc=True, format=form)
+                dates = dates.fillna(_in_utc(found))
+    return dates
+
+
+def _in_utc(dates: pd.Series) -> pd.Series:
+    return pd.to_datetime(dates, utc=True).dt.tz_localize(None).astype("datetime64[s]")
+
+
+def as_list(cell: Any) -> np.ndarray | None:
+    """Return a cell that holds a list of numbers, or its JSON, as an array. Else return None."""
+    try:
+        if isinstance(cell, str) and re.match(r"\s*\[", cell):
+            cell = json.loads(cell)
+        values = np.asarray(cell)
+    except ValueError:
+        return None
+    return values if values.ndim == 1 and len(values) and values.dtype.kind in "iuf" else None
+
+
+def read_lists(table: Table, column: str) -> np.ndarray:
+    """Return (N, D) float32, from a list of D numbers in each cell."""
+    rows = [as_list(cell) for cell in table[column]]
+    widths = pd.Series([0 if row is None else len(row) for row in rows])
+    refuse(
+        np.flatnonzero((widths == 0) | (widths != widths.mode().max())) + 1,
+        f"{table.name}, column {column!r}",
+        "rows do not hold a list of as many numbers as the others",
+    )
+    return np.array(rows, np.float32)
+
+
+READERS: dict[str, Callable[[Table, str], pd.Series]] = {
+    "numbers": read_numbers,
+    "categories": read_categories,
+    "codes": read_categories,
+    "booleans": read_booleans,
+    "dates": read_dates,
+    "dates with the day first": lambda table, column: read_dates(table, column, day_first=True),
+}
+
+
+def read_column(table: Table, column: str, role: str) -> pd.Series:
+    """Read it as `READERS` does, but refuse the cells that are no number or no date."""
+    cells = READERS[role](table, column)
+    if cells.dtype.kind in "fM":
+        remedy = "Correct them, or name the features with columns=."
+        if role == "numbers":
+            remedy += " For a decimal comma, set decimal=comma."
+        strays = known_cells(table[column][cells.isna()])
+        refuse(strays, table.name, f"values of column {column!r} are not {role}", remedy)
+    return cells

@@ -1,0 +1,151 @@
+"""Tells what one column holds, by its name and by the look of its values."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from labelquorum.common.geometry import sample_rows
+from labelquorum.data.items import BOOLEANS
+from labelquorum.data.names import as_texts
+from labelquorum.readers.cells import (
+    DATE,
+    UNIX_SECONDS,
+    YEAR_LAST,
+    as_list,
+    dates_of_numbers,
+    known_cells,
+    read_numbers,
+)
+from labelquorum.readers.tables import Table
+
+JUDGED_CELLS = 10_000
+FEW = 20  # so many distinct values are categories, and so few rows show no pattern
+MOSTLY = 0.8
+TEXT_WORDS = 4  # in the mean cell of free text
+
+ID_NAME = re.compile(r"(.* )?(id|uuid|guid|key|identifier|sku|isbn|ssn)|id .*")
+SERIAL_NAME = re.compile(r"(.* )?(no|nr|num|number|ref|row|idx|index|phone|tel|mobile|account)")
+CODE_NAME = re.compile(r"(.* )?(zip|zipcode|postcode|postal|postalcode|pincode|plz|cep|code)( ?5)?")
+CONTACT_NAME = re.compile(r"(.* )?(name|address|street|email|url|path|file|agent)( \d)?")
+TEXT_NAME = re.compile(
+    r"(.* )?(text|message|comment|description|body|title|subject|review|note|sentence|question"
+    r"|content|summary|tweet|headline|query|feedback)s?"
+)
+
+
+def words_of(name: str) -> str:
+    """Return a column's name in lower case, with a space between words: "customer id"."""
+    return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub("([a-z])([A-Z])", r"\1 \2", name))).lower()
+
+
+def look_of(table: Table, column: str) -> str:
+    """Return a key of `cells.READERS`, or what else the column is, such as "ids" or "free text"."""
+    filled = table[column].dropna()
+    values = filled.iloc[sample_rows(len(filled), JUDGED_CELLS)]
+    if values.empty:
+        return "empty"
+    if values.dtype.kind == "M":
+        return "dates"
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
+        if not isinstance(
+            values.iloc[0], str
+        ):  # whoever chose the type said that they are no amounts
+            return "categories"
+    if values.dtype.kind not in "iufm":
+        lists = [as_list(cell) for cell in values.head(FEW)]
+        if all(one is not None for one in lists) and len({np.size(one) for one in lists}) == 1:
+            return "lists"
+        if values.dtype == object and not all(map(_is_one_value, values)):
+            return "nested values"
+        values = known_cells(values)
+        if values.empty:
+            return "categories"
+        if _are_booleans(values):
+            return "booleans"
+        if values.str.fullmatch(DATE).mean() > MOSTLY:
+            return _look_of_dates(values)
+        if values.str.fullmatch(r"\d+").all() and values.str.match(r"0\d\d").any():
+            return "ids" if _mostly_distinct(values) else "codes"
+
+    name = words_of(column)
+    sample = Table(values.to_frame(column), table.name, decimal_comma=table.decimal_comma)
+    numbers = read_numbers(sample, column)
+    if numbers.notna().all():
+        return _look_of_numbers(name, numbers, len(filled))
+    is_code = ID_NAME.fullmatch(name) or CODE_NAME.fullmatch(name) or SERIAL_NAME.fullmatch(name)
+    with_commas = values.astype("str").str.fullmatch(r"-?\d+,\d+")
+    mostly_numbers = (numbers.notna() | with_commas).mean() > MOSTLY and values.nunique() > FEW / 2
+    if mostly_numbers and not is_code:
+        return "numbers"  # reading it names the cells that are not
+    return _look_of_words(name, values.astype("str"))
+
+
+def _is_one_value(cell: object) -> bool:
+    return not isinstance(cell, list | tuple | dict | set | bytes | np.ndarray)
+
+
+def _are_booleans(text: pd.Series) -> bool:
+    spellings = set(as_texts(text.drop_duplicates()).str.lower())
+    if not spellings <= set(BOOLEANS) or spellings <= {"0", "1"}:
+        return False
+    # Letters are codes for something else, unless they are one of the two pairs.
+    return any(len(word) > 1 for word in spellings) or spellings in ({"t", "f"}, {"y", "n"})
+
+
+def _mostly_distinct(values: pd.Series) -> bool:
+    return values.nunique() > max(FEW, len(values) / 2)
+
+
+def _look_of_dates(text: pd.Series) -> str:
+    parts = text.str.extract(f"^{YEAR_LAST}").dropna()
+    first, second = parts[0].astype(int), parts[2].astype(int)
+    if parts.empty or (second > 12).any():
+        return "dates"
+    if (first > 12).any() or (parts[1] == ".").all():
+        return "dates with the day first"
+    return "ambiguous dates"
+
+
+def _look_of_numbers(name: str, numbers: pd.Series, n_filled: int) -> str:
+    distinct, low, high = numbers.nunique(), numbers.min(), numbers.max()
+    is_whole = distinct > 2 and bool((numbers % 1 == 0).all())
+    if is_whole and ID_NAME.fullmatch(name):
+        return "ids" if distinct > len(numbers) / 2 else "codes"
+    if is_whole and CODE_NAME.fullmatch(name):
+        return "codes"
+    if is_whole and SERIAL_NAME.fullmatch(name) and distinct > max(FEW, 0.95 * len(numbers)):
+        return "ids"
+    start, end = UNIX_SECONDS
+    if any(start * 1000**power < low <= high < end * 1000**power for power in range(4)):
+        return "dates"
+    if not is_whole or len(numbers) < FEW or low < 0:
+        return "numbers"
+    if 1e7 < low <= high < 1e8 and dates_of_numbers(numbers).notna().all():
+        return "dates"
+    equally_long = len(f"{low:.0f}") == len(f"{high:.0f}")
+    if distinct == len(numbers):
+        is_sorted = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+        counts_rows = high - low < (20 if is_sorted else 2) * n_filled
+        return "ids" if counts_rows or (equally_long and low >= 1e7) else "numbers"
+    # Amounts of five digits that repeat so often are round, or end in 9. Postcodes do not.
+    are_round = (numbers.drop_duplicates() % 100).isin([0, 50, 90, 95, 99]).mean() > 0.5
+    repeat = distinct < len(numbers) / 10 and high - low > 100 * distinct
+    return "codes" if equally_long and 1e4 <= low < 1e5 and repeat and not are_round else "numbers"
+
+
+def _look_of_words(name: str, text: pd.Series) -> str:
+    distinct = text.nunique()
+    is_code = ID_NAME.fullmatch(name) or CODE_NAME.fullmatch(name)
+    all_differ = distinct == len(text) > 1
+    if distinct > FEW or all_differ:
+        # Scripts from Thai on put no space between words, which are about two characters long.
+        words = text.str.count(r"\S+") + text.str.count("[\u0e00-\u0eff\u3000-\u9fff]") / 2
+        is_prose = words.mean() >= TEXT_WORDS and not CONTACT_NAME.fullmatch(name)
+        if not is_code and (is_prose or TEXT_NAME.fullmatch(name)):
+            return "free text"
+    if _mostly_distinct(text) or all_differ:
+        is_phrase = not is_code and text.str.contains(" ").any()
+        return "names" if is_phrase else "ids"
+    return "codes" if is_code else "categories"

@@ -1,0 +1,177 @@
+"""Gives each column of the items a role, which the model keeps for every later batch."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from labelquorum.data.items import WIDE, Roles
+from labelquorum.data.names import name_key
+from labelquorum.data.rules import Rule
+from labelquorum.errors import InputError, refuse
+from labelquorum.readers.cells import READERS, as_list, known_cells, read_numbers
+from labelquorum.readers.folder import Folder
+from labelquorum.readers.leaks import find_labels, is_named_like_a_label
+from labelquorum.readers.looks import look_of
+from labelquorum.readers.tables import Table
+
+INDEX_LIKE = re.compile(r"|index|level_0|unnamed: \d+|__index_level_\d+__")
+LISTED = 12  # columns of one role, in the summary
+IN_THE_SUMMARY = {"columns": "numbers", "list": "embedding", "codes": "codes (as categories)"}
+
+
+def choose_roles(folder: Folder, rules: list[Rule]) -> Roles:
+    """Return the columns of each role, as `Items.columns` describes them, and note them."""
+    table, options = folder.items, folder.options
+    text = options.text or (["text"] if "text" in table and not options.columns else [])
+    has_images = "image" in table and not text and not options.columns
+    roles: Roles = {"text": text}
+    if folder.ready_made() is None and not has_images:
+        looks = _looks(folder, text)
+        roles = _roles_of(folder, looks, text)
+        if looks:
+            folder.notes += _describe(roles, looks)
+    _add_tested(table, roles, rules)
+    roles["id"] = [folder.id_name] if folder.id_name else []
+    return {role: names for role, names in roles.items() if names}
+
+
+def batch_roles(folder: Folder, table: Table, fitted: Roles) -> Roles:
+    """Return the roles of the fit, for a batch whose text or numbers may have other names."""
+    options, roles = folder.options, dict(fitted)
+    roles.pop("id", None)
+    has_features = folder.ready_made() is not None
+    if options.text:
+        roles["text"] = options.text
+    elif "text" in table and "text" in fitted:
+        if not all(name in table for name in fitted["text"]):
+            roles["text"] = ["text"]
+    elif "text" in table and not roles and not options.columns:
+        roles["text"] = ["text"]
+    if options.columns and not set(fitted) & {*READERS, "list"}:
+        roles["columns"] = options.columns
+    if not roles and not has_features and "image" not in table:  # the fit named no column
+        columns = _free_columns(folder, table, [])
+        columns = [name for name in columns if not is_named_like_a_label(name, table)]
+        is_list = len(columns) == 1 and look_of(table, columns[0]) == "lists"
+        roles["list" if is_list else "columns"] = columns
+    return roles
+
+
+def _free_columns(folder: Folder, table: Table, text: list[str]) -> list[str]:
+    taken = {name_key(name) for name in ["id", "split", *folder.label_columns, *text]}
+    names = [name for name in table.frame.columns if name_key(name) not in taken]
+    return [name for name in names if not INDEX_LIKE.fullmatch(name_key(name))]
+
+
+def _looks(folder: Folder, text: list[str]) -> dict[str, str]:
+    """Return what each column is that may be a feature, or why it is not."""
+    table, options = folder.items, folder.options
+    if options.columns:
+        answers = {name_key(name) for name in folder.label_columns if name != folder.id_name}
+        both = [name for name in options.columns if name_key(name) in answers]
+        refuse(both, "columns", "votes, gold and truth cannot be features")
+        return {name: _as_feature(table, name) for name in options.columns}
+    looks = {name: look_of(table, name) for name in _free_columns(folder, table, text)}
+    looks |= find_labels(folder, [name for name, look in looks.items() if look in READERS])
+    for name, look in looks.items():
+        if look in ("categories", "booleans", "dates") and table[name].nunique(dropna=False) == 1:
+            looks[name] = "constant"
+    has_more = (
+        text or folder.find("edges") or set(looks.values()) & {*READERS, "free text", "lists"}
+    )
+    last_hope = [name for name, look in looks.items() if look in ("ids", "names")]
+    if not has_more and len(last_hope) == 1:
+        looks[last_hope[0]] = _as_feature(table, last_hope[0])
+    return looks
+
+
+def _as_feature(table: Table, name: str) -> str:
+    """Return the role of a column that must be used, whatever it looks like."""
+    look = look_of(table, name)
+    if look in ("ids", "codes") and _holds_numbers(table, name):
+        return "numbers"
+    return {"ids": "categories", "codes": "categories", "names": "free text"}.get(look, look)
+
+
+def _holds_numbers(table: Table, name: str) -> bool:
+    return known_cells(table[name][read_numbers(table, name).isna()]).empty
+
+
+def _roles_of(folder: Folder, looks: dict[str, str], text: list[str]) -> Roles:
+    table, chosen = folder.items, folder.options.columns
+    by_look: Roles = defaultdict(list)
+    for name, look in looks.items():
+        by_look[look].append(name)
+    roles = {role: by_look[role] for role in READERS}
+    found = by_look["free text"] if chosen or not text else []
+    roles |= {"text": text + found, "found text": [] if text else found}
+    lists = [name for name in by_look["lists"] if not text or _holds_fractions(table, name)]
+    roles["list"] = lists
+
+    if chosen or not (roles["text"] or lists):
+        remedy = "Write them as 2024-01-31, or leave them out with columns=."
+        what = "columns hold dates in which the day and the month cannot be told apart"
+        refuse(by_look["ambiguous dates"], table.name, what, remedy)
+    only_numbers = not lists and not any(roles[role] for role in READERS if role != "numbers")
+    is_embedding = chosen and len(roles["numbers"]) >= WIDE  # it takes the encoder's place
+    are_vectors = only_numbers and (is_embedding or not roles["text"])
+    if are_vectors and not any(_has_gaps(table, name) for name in roles["numbers"]):
+        roles["columns"], roles["numbers"] = roles["numbers"], []
+    if text and not chosen:
+        roles["optional"] = [name for role in READERS for name in roles[role]]
+    used = {name for names in roles.values() for name in names}
+    return roles | {"left out": [name for name in looks if name not in used]}
+
+
+def _holds_fractions(table: Table, name: str) -> bool:
+    """Tell an embedding from a list of token numbers or of votes."""
+    return bool(np.any(np.asarray(as_list(table[name].dropna().iloc[0])) % 1))
+
+
+def _has_gaps(table: Table, name: str) -> bool:
+    values = table[name]
+    return values.hasnans or (
+        values.dtype.kind not in "iuf" and len(known_cells(values)) < len(values)
+    )
+
+
+def _add_tested(table: Table, roles: Roles, rules: list[Rule]) -> None:
+    """Add the columns that the rules test, and that are not in the items' table anyway."""
+    typed = {name_key(name) for role in READERS for name in roles.get(role, [])}
+    tested = {}
+    for rule in rules:
+        for test in rule.conditions():
+            if test.column is None and not roles["text"]:
+                raise InputError(f"rule {rule.name!r} needs texts, or else the column to test")
+            if test.column is not None and table.find(test.column) is None:
+                raise InputError(f"rule {rule.name!r}: {table.name} has no column {test.column!r}")
+            if test.column is not None:
+                tested[name_key(test.column)] = str(table[test.column].name)
+    for key, name in tested.items():
+        if key not in typed:
+            look = look_of(table, name)
+            roles.setdefault(look if look in READERS else "categories", []).append(name)
+            roles.setdefault("only for rules", []).append(name)
+    roles["optional"] = [name for name in roles.get("optional", []) if name_key(name) not in tested]
+
+
+def _describe(roles: Roles, looks: dict[str, str]) -> list[str]:
+    used = [
+        f"{IN_THE_SUMMARY.get(role, role)}: {_listed(roles[role])}"
+        for role in ("text", "list", "columns", *READERS)
+        if roles.get(role)
+    ]
+    notes = [f"Columns read as {'; '.join(used)}."] if used else []
+    reasons = defaultdict(list)
+    for name in roles["left out"]:
+        reasons[looks[name]].append(name)
+    if reasons:
+        parts = [f"{_listed(names)} ({reason})" for reason, names in reasons.items()]
+        notes.append(f"Columns left out: {'; '.join(parts)}.")
+    return notes
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
+    return ", ".join(names[:LISTED]) + more
