@@ -60,7 +60,7 @@ def find_labels(folder: Folder, columns: list[str]) -> dict[str, str]:
 def _opinions(folder: Folder) -> list[pd.Series]:
     not_opinions = {name_key(name) for name in (folder.id_name, folder.options.truth) if name}
     names = [name for name in folder.label_columns if name_key(name) not in not_opinions]
-    columns = [folder.items[name] for name in names]
+    columns = [folder.items[name] for name in names if name in folder.items]
     return [_keys(column.iloc[sample_rows(len(column), JUDGED_CELLS)]) for column in columns]
 
 
