@@ -1,26 +1,27 @@
-"""Writes tables for spreadsheets, so that no text of the user's is run as a formula."""
+"""Hands the user's spreadsheet back with the results, so that no text is run as a formula."""
 
-import io
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from labelquorum.data.names import FORMULA
 from labelquorum.readers.original import Original
+from labelquorum.readers.tables import Table
+from labelquorum.reporting.workbook import with_columns
 
 
 def defused(table: pd.DataFrame) -> pd.DataFrame:
-    """With an apostrophe before each text that starts like a formula."""
-    return _with_formulas(table, lambda text: f"'{text}")
+    """Puts an apostrophe before each text that starts like a formula."""
+    return _change_formulas(table, lambda text: f"'{text}")
 
 
 def restored(table: pd.DataFrame) -> pd.DataFrame:
-    return _with_formulas(table, lambda text: text.removeprefix("'"))
+    """Takes away the apostrophes that `defused` put in."""
+    return _change_formulas(table, lambda text: text.removeprefix("'"))
 
 
-def _with_formulas(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+def _change_formulas(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
     def changed(cell: Any) -> Any:
         return change(cell) if isinstance(cell, str) and FORMULA.match(cell) else cell
 
@@ -29,44 +30,38 @@ def _with_formulas(table: pd.DataFrame, change: Callable[[str], str]) -> pd.Data
     ).rename(columns=changed)
 
 
-def beside(original: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
-    """The user's own columns, then the results. A result takes a prefix if its name is taken."""
-    taken = {name.casefold() for name in original}
-    results = labels.drop(columns="id") if "id" in taken else labels
-    if "label_set" in results:
-        results = results.assign(label_set=results["label_set"].map(" | ".join))
-    return original.join(
-        results.rename(columns=lambda name: f"quorum_{name}" if name.casefold() in taken else name)
-    )
-
-
-def as_csv(table: pd.DataFrame, delimiter: str, decimal_comma: bool) -> bytes:
-    text = defused(table).to_csv(index=False, sep=delimiter, decimal="," if decimal_comma else ".")
-    return text.encode("utf-8-sig")  # without the mark, Excel garbles accents
-
-
-def as_xlsx(table: pd.DataFrame) -> bytes:
-    def storable(cell: object) -> object:
-        if isinstance(cell, int) and abs(cell) >= 10**15:  # Excel keeps 15 digits
-            return str(cell)
-        return ILLEGAL_CHARACTERS_RE.sub("", cell) if isinstance(cell, str) else cell
-
-    with pd.ExcelWriter(buffer := io.BytesIO(), engine="openpyxl") as writer:
-        table.map(storable).to_excel(writer, sheet_name="labels", index=False)
-        for row in writer.sheets["labels"].iter_rows():
-            for cell in row:
-                if cell.data_type == "f":
-                    cell.data_type = "s"
-    return buffer.getvalue()
-
-
 def labelled_original(original: Original, labels: pd.DataFrame) -> dict[str, bytes]:
-    """The user's spreadsheet with the results, by file name; nothing if there was none."""
+    """The user's spreadsheet with the results, by file name. It is empty if there was none."""
     if original.suffix is None:
         return {}
     table = original.table()
-    joined = beside(table.frame, labels)
-    content = (
-        as_csv(joined, table.delimiter, table.decimal_comma) if table.delimiter else as_xlsx(joined)
+    results = _results_beside(table, labels)
+    if original.item_of_row is not None:
+        results = results.iloc[original.item_of_row]
+    results = results.set_axis(table.frame.index)
+    if original.suffix == ".xlsx":
+        return {"labels.xlsx": with_columns(original.content.tobytes(), table, results)}
+    text = defused(table.frame.join(results)).to_csv(
+        index=False,
+        sep=table.delimiter,
+        decimal="," if table.decimal_comma else ".",
+        lineterminator="\r\n",  # only with both are texts quoted that hold either
     )
-    return {f"labels{original.suffix}": content}
+    suffix = original.suffix
+    if suffix == ".txt":
+        suffix = ".tsv" if table.delimiter == "\t" else ".csv"
+    return {f"labels{suffix}": text.encode("utf-8-sig")}  # without the mark, Excel garbles accents
+
+
+def _results_beside(table: Table, labels: pd.DataFrame) -> pd.DataFrame:
+    """The columns to add to `table`. One whose name is taken gets the prefix `quorum_`."""
+
+    def free_name(name: str) -> str:
+        while name in table:
+            name = f"quorum_{name}"
+        return name
+
+    results = labels.drop(columns="id") if "id" in table else labels
+    if "label_set" in results:
+        results = results.assign(label_set=results["label_set"].map(" | ".join))
+    return results.rename(columns=free_name)
