@@ -134,6 +134,17 @@ def test_notes_above_a_gap_and_short_rows(read):
     assert table.notes == ("a.csv: the header is row 4.",)
 
 
+@pytest.mark.parametrize("above", ["Item,,Votes,", "Made on,2026-01-02"])
+def test_a_row_above_a_header_with_a_known_name(read, above):
+    assert list(read("a.csv", f"{above}\nid,text,a,b\n1,x,p,q\n").frame) == ["id", "text", "a", "b"]
+
+
+def test_a_comma_is_a_decimal_mark_where_it_can_be_nothing_else(read):
+    table = read("a.tsv", "a\tb\tc\n1,5\t1,500\t1,5\n2,250\t2\t2.5\n")
+    numbers = [table.numbers(name) for name in "abc"]
+    np.testing.assert_array_equal(numbers, [[1.5, 2.25], [np.nan, 2], [np.nan, 2.5]])
+
+
 def test_half_an_emoji_is_replaced_and_nested_cells_stay(read):
     record = {"text": "a\ud83d", "data": {"k": ["\ude00 😀", "\\ud83d"]}, "n": 2**62 + 1}
     assert columns(read("a.jsonl", json.dumps(record))) == {

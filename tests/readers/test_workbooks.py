@@ -55,6 +55,7 @@ NAMES = ["id", "text", "ann", "bob"]
         ([["id", "text", "Votes"], [None, None, "ann", "bob"]], ["C1:D1"], NAMES),
         ([["Title"], [], ["Item", None, "Votes"], NAMES], ["A1:D1", "A3:B3", "C3:D3"], NAMES),
         ([[None, None, "Votes"], NAMES], ["C1:D1"], NAMES),
+        ([["id", "Item"], [None, *NAMES[1:]]], ["A1:A2", "B1:D1"], NAMES),
         ([NAMES, []], ["A1:A2", "B1:B2", "C1:C2", "D1:D2"], NAMES),
         ([["a", None, "b"], ["n", "x", "n", "y"]], ["A1:B1", "C1:D1"], ["a n", "x", "b n", "y"]),
     ],
@@ -84,6 +85,12 @@ def test_the_sheet_that_was_read_is_named_with_the_others():
     assert list(read(content, sheet="lists").frame) == ["secret"]
     with pytest.raises(InputError, match=r"no sheet 'Feb'.*'Data'"):
         read(content, sheet="Feb")
+
+
+def test_cells_keep_their_types_in_a_mixed_column():
+    cells = [1.5, "n/a", 2, True, datetime.datetime(2026, 1, 2)]
+    frame = read(workbook([["a", "b"], *([cell, cell] for cell in cells)])).frame
+    assert [(type(cell), cell) for cell in frame.b] == [(type(cell), cell) for cell in cells]
 
 
 def test_escapes_are_decoded():

@@ -27,20 +27,26 @@ def blank_as_missing(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def find_header(cells: pd.DataFrame, name: str) -> int:
-    """The first row with several cells, or the first wide row below notes and an empty row."""
+    """The row that names the columns: the first with several cells, unless it is only a note."""
     filled = blank_as_missing(cells.dropna(how="all").head(SAMPLE_ROWS)).notna()
     filled = filled.loc[filled.any(axis=1), filled.any()]
     if filled.empty:
         raise InputError(f"{name} is empty")
     counts = filled.sum(axis=1)
     top = counts.head(MAX_TITLE_ROWS + 1)
-    follows_gap = top.index.to_series().diff() > 1
-    is_wider = top > top.cummax().shift() + 1
-    below_notes = follows_gap & is_wider & (top == counts.max())
-    if below_notes.any():
-        return below_notes.idxmax()
-    is_beside_index = filled.iloc[:2].to_numpy().tolist() == [[False, True], [True, True]]
-    return top.index[0] if is_beside_index else (top > 1).idxmax()
+    if filled.iloc[:2].to_numpy().tolist() == [[False, True], [True, True]]:
+        return top.index[0]  # one column beside an unnamed index
+
+    # Notes and groups of columns leave columns without a name. So may a faulty header, and
+    # therefore a wider row below counts only if it follows an empty row, or holds a known name.
+    first = (top > 1).idxmax()
+    widest = (top == counts.max()).idxmax()
+    if widest > first and not filled.loc[first].iloc[1:].all():
+        follows_gap = widest - 1 not in top.index and top[widest] > top[first] + 1
+        names = {name_key(str(cell)) for cell in cells.loc[widest]}
+        if follows_gap or names & {"id", "text"}:
+            return widest
+    return first
 
 
 def under_header(grid: pd.DataFrame, header: int, name: str) -> tuple[pd.DataFrame, Layout]:
@@ -64,11 +70,17 @@ def under_header(grid: pd.DataFrame, header: int, name: str) -> tuple[pd.DataFra
         )
     frame = body.loc[:, named].set_axis(names, axis=1)
     if len(names) > 1:
-        repeats_header = (frame == names).all(axis=1)  # as where files were joined end to end
-        frame = frame[frame.notna().any(axis=1) & ~repeats_header]
+        frame = frame.dropna(how="all").drop(index=_repeated_headers(frame))
     elif name_key(names[0]) in NAMING_COLUMNS:
         frame = frame.dropna()
     else:  # an empty row is a missing value; at the end, only if it is written as ""
         is_quoted = (grid.count(axis=1) == 1) & (grid[0] == "")
         frame = frame.loc[: max([cells.last_valid_index(), *grid.index[is_quoted]])]
     return frame, Layout(header, frame.index, len(grid))
+
+
+def _repeated_headers(frame: pd.DataFrame) -> list[int]:
+    """The rows that repeat the header, as where files were joined end to end."""
+    names = list(frame.columns)
+    suspects = frame[frame.iloc[:, 0].isin(names[:1])]
+    return [number for number, *cells in suspects.itertuples() if cells == names]

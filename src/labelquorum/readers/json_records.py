@@ -1,6 +1,5 @@
 """Reads JSON Lines, or a JSON array of objects. Lists and objects in a cell stay as they are."""
 
-import io
 import json
 import re
 from typing import Any
@@ -42,7 +41,7 @@ def _records(content: bytes, name: str, lines: bool) -> Any:
 
 def _lines(content: bytes, name: str) -> list[Any]:
     records = []
-    for number, line in enumerate(io.BytesIO(content), 1):
+    for number, line in enumerate(content.splitlines(), 1):
         try:
             if line.strip():
                 records.append(json.loads(line.decode()))

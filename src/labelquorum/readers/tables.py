@@ -27,6 +27,9 @@ from labelquorum.readers.json_records import read_json
 from labelquorum.readers.parquet import parquet_batches, read_parquet
 
 GZIP_START = b"\x1f\x8b"
+# Numbers whose last mark cannot stand between thousands, perhaps with a sign or a currency.
+FRACTION = r"\W*(\d[\d\W]*\.(\d\d?|\d{4,})|0?\.\d+)\W*"
+COMMA_FRACTION = r"\W*(\d(\d|[^\w,])*,(\d\d?|\d{4,})|0,\d+)\W*"
 NUMBER = r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)"
 
 
@@ -86,13 +89,22 @@ class Table:
         places = self.layout.rows.to_numpy() - self.layout.header - 1
         return places if places[-1] < n_items < self.layout.height - self.layout.header else None
 
+    def has_decimal_commas(self, column: str) -> bool:
+        """Whether the file has them, or the column has numbers such as 1,5 and none such as 1.5."""
+        if self.decimal_comma:
+            return True
+        text = self[column].astype("str")
+        return text.str.fullmatch(COMMA_FRACTION).any() and not text.str.fullmatch(FRACTION).any()
+
     def numbers(self, column: str) -> pd.Series:
         """The column as floats, with NaN for whatever is not a number."""
         values = self[column]
         if pd.api.types.is_numeric_dtype(values):
             return values.astype(np.float64)
-        text = values.astype("str").str.strip().str.replace("\N{MINUS SIGN}", "-")
-        if self.decimal_comma:
+        text = values.astype("str").str.strip()
+        if not text.str.isascii().all():  # full-width digits, and the typographer's minus
+            text = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
+        if self.has_decimal_commas(column):
             refuse(
                 text[text.str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}") & text.str.contains(",").any()],
                 f"{self.name}, column {column!r}",

@@ -26,21 +26,20 @@ class Sheet:
 
 
 def read_sheet(content: bytes, file: str, wanted: str | None) -> Sheet:
-    """The sheet called `wanted`, or else the first that is visible and not empty."""
+    """The sheet called `wanted`, or else the first that is visible and has several rows."""
     with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
         sheet = _choose_sheet(book, file, wanted)
         others = [name for name in book.sheet_names if name != sheet.name]
     rows = sheet.to_python(skip_empty_area=False, empty_as_none=True)
     cells = blank_as_missing(pd.DataFrame([list(map(_value, row)) for row in rows], dtype=object))
     header = find_header(cells, file)
-    merges = [
-        (first, last)
-        for first, last in sheet.merged_cell_ranges
-        if header <= first[0] < len(cells) and first[1] < cells.shape[1]
-    ]
+    merges = sheet.merged_cell_ranges
+    while header and cells.iloc[header - 1].count() > 1 and _groups(cells, header - 1, merges):
+        header -= 1  # to the first row of a header of several
     for (top, left), (bottom, _) in merges:  # a cell that spans rows speaks for each of them
-        cells.iloc[top : bottom + 1, left] = cells.iat[top, left]
-    while _groups_columns(cells, header, merges):
+        if header <= top < min(bottom, len(cells)) and left < cells.shape[1]:
+            cells.iloc[top : bottom + 1, left] = cells.iat[top, left]
+    while _groups(cells, header, merges):
         cells.iloc[header + 1] = _names_in_groups(cells, header, merges)
         header += 1
     header = max([header, *(last[0] for first, last in merges if first[0] == header)])
@@ -57,9 +56,9 @@ def _choose_sheet(book: CalamineWorkbook, file: str, wanted: str | None) -> Cala
     for about in book.sheets_metadata:
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
             sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
-            if sheet.height:
+            if sheet.height > 1:
                 return sheet
-    raise InputError(f"{file} is empty")
+    return book.get_sheet_by_index(0, load_merged_cells=True)
 
 
 def _value(cell: Any) -> Any:
@@ -71,7 +70,7 @@ def _value(cell: Any) -> Any:
     return cell
 
 
-def _groups_columns(cells: pd.DataFrame, row: int, merges: list[Merge]) -> bool:
+def _groups(cells: pd.DataFrame, row: int, merges: list[Merge]) -> bool:
     """Whether a merged cell in `row` stands over several columns that the next row names."""
     if row + 1 == len(cells):
         return False
@@ -86,7 +85,7 @@ def _names_in_groups(cells: pd.DataFrame, row: int, merges: list[Merge]) -> pd.S
     """The names in the row below `row`. One that occurs twice gets its group's name before it."""
     groups = cells.iloc[row].copy()
     for (top, left), (_, right) in merges:
-        if top == row:
+        if top == row and left < len(groups):
             groups.iloc[left : right + 1] = groups.iloc[left]
     names = cells.iloc[row + 1].combine_first(cells.iloc[row])
     for column in names.index[names.duplicated(keep=False) & names.notna() & groups.notna()]:
