@@ -1,7 +1,7 @@
 """A Hugging Face classifier or zero-shot model as a source, for texts or images."""
 
 import json
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,10 +35,8 @@ def hugging_face(name: str, corpus: Corpus) -> pd.DataFrame:
         task = "text-classification" if corpus.texts else "image-classification"
         options = {"top_k": len(labels)} | ({"truncation": True} if corpus.texts else {})
 
-    key, question = (
-        json.dumps([task, model.revision, labels]),
-        (model, task, corpus.device, labels, options),
-    )
+    key = json.dumps([task, model.revision, labels])
+    question = (model, task, corpus.device, labels, options)
     content = str.encode if corpus.texts else content_of
     scores = cached(key, inputs, content, _ask, question, f"asking {name}", 64)
     return pd.DataFrame(scores, columns=corpus.classes if zero_shot else labels)
@@ -47,7 +45,7 @@ def hugging_face(name: str, corpus: Corpus) -> pd.DataFrame:
 @lru_cache(1)
 def _pipeline(model: Pretrained, task: str, device: str) -> Any:
     library = import_extra("transformers", "text")
-    made = model.load(lambda path, **more: library.pipeline(task, path, **more), device=device)
+    made = model.load(partial(library.pipeline, task), device=device, dtype=model.dtype(device))
     if "image" not in task:
         made.tokenizer.model_max_length = min(made.tokenizer.model_max_length, MAX_TOKENS)
     return made
