@@ -1,12 +1,14 @@
 import json
 from pathlib import Path
 
+import click
 import mlflow
 import pandas as pd
 import planted
 import pytest
 from click.testing import CliRunner
 
+from labelquorum import __main__ as module
 from labelquorum.cli import main
 
 QUICK = "idnc.min_steps=40,ccnc.min_steps=80"
@@ -25,7 +27,7 @@ class Project:
         self.items.to_parquet(folder / "input/items.parquet")
         self.truth.to_csv(folder / "input/truth.csv", index=False)
 
-    def invoke(self, *arguments):
+    def invoke(self, *arguments, command=main):
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(self.folder)
             for name in (
@@ -36,7 +38,12 @@ class Project:
             ):
                 patch.setenv(name, "")  # so that what the run sets is undone
                 patch.delenv(name)
-            return CliRunner().invoke(main, arguments, catch_exceptions=False)
+            return CliRunner().invoke(command, arguments, catch_exceptions=False)
+
+    def kedro_run(self, *arguments):
+        """Run `python -m labelquorum`, which hands its options to Kedro's own command."""
+        command = click.Command("module", callback=lambda: module.main(list(arguments)))
+        return self.invoke(command=command)
 
     def run(self, out, *arguments, data="input"):
         result = self.invoke("run", data, "--out", out, "--params", QUICK, *arguments)

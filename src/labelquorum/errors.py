@@ -2,24 +2,38 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Collection
 from itertools import islice
 from types import ModuleType
+
+# All before the last @ of a URL. A password that was typed in as it is may hold a slash or an @.
+CREDENTIALS = re.compile(r"(?<=://)(?:[^\s/:]*:\S*|[^\s/]*)@")
+# A URL's query. Libraries also quote the path and the query without the host.
+QUERY = re.compile(r"(/[^\s/?]*\?)[^\s=]*=\S*[^\s'\",:.)}\]]")
 
 
 class InputError(ValueError):
     """The data, the parameters or the installation is at fault, and the message says how."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(hide_secrets(message))
+
+
+def hide_secrets(text: str) -> str:
+    """Blank the parts of each URL in `text` that may hold a password or a token."""
+    return QUERY.sub(r"\1***", CREDENTIALS.sub("***@", text))
+
 
 def examples(values: Collection[object], limit: int = 3) -> str:
-    """The first few values, for a message."""
-    shown = [repr(str(value)[:60]) for value in islice(values, limit)]
-    return ", ".join(shown + ["..."] * (len(values) > limit))
+    """Return the first few values, for a message."""
+    shown = ", ".join(repr(hide_secrets(str(value))[:60]) for value in islice(values, limit))
+    return f"{shown}, ..." if len(values) > limit else shown
 
 
 def one_line(error: BaseException) -> str:
-    """A library's message, for one of ours."""
-    return " ".join(str(error).split())[:300] or type(error).__name__
+    """Return a library's message, cut short to stand in one of ours."""
+    return " ".join(hide_secrets(str(error)).split())[:300] or type(error).__name__
 
 
 def refuse(offenders: Collection[object], where: object, what: str, remedy: str = "") -> None:

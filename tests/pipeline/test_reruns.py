@@ -125,17 +125,38 @@ def test_pruning_keeps_latest_and_all_that_it_built_on(project, first, out):
     assert project.run(out, *USUAL, "--params", "ccnc.alpha=0.6").metrics["reused"] == STAGES
 
 
-def test_pruning_the_cache_removes_only_what_is_ours(project, tmp_path, monkeypatch):
-    monkeypatch.setenv("LABELQUORUM_CACHE", str(tmp_path))
-    for name in ("a" * 32 + ".sqlite", "mine.sqlite"):
-        (tmp_path / name).write_text("x")
-    project.invoke("prune", "--cache")
-    assert [path.name for path in tmp_path.iterdir()] == ["mine.sqlite"]
+@pytest.mark.parametrize("out", ["photos", "photos/results"])
+def test_results_among_the_photos_are_no_items_and_harm_none(project, tiny_vit, tmp_path, out):
+    photos = {}
+    for k, content in enumerate(planted.images(6)[0]):
+        path = tmp_path / "photos" / ["running", "runs", "stages"][k % 3] / f"{k}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        photos[path] = content
+    data, out = str(tmp_path / "photos"), str(tmp_path / out)
+    for _ in range(2):
+        results = project.run(out, *USUAL, "--encoder", tiny_vit, data=data)
+        assert len(results.labels) == len(photos)
+    project.invoke("prune", "--out", out, "--keep", "1")
+    assert {path: path.read_bytes() for path in photos} == photos
 
 
-def test_a_run_leaves_the_users_own_folder_named_running_alone(project, tmp_path):
-    (tmp_path / "running").mkdir()
-    photo = tmp_path / "running/0.jpg"
-    photo.write_bytes(b"a photo")
-    project.run(str(tmp_path), *USUAL)
-    assert photo.read_bytes() == b"a photo"
+def test_an_out_that_went_through_a_zip_file_scores_and_is_reused(project, first, tmp_path):
+    archive = shutil.make_archive(tmp_path / "out", "zip", project.folder / "first")
+    shutil.unpack_archive(archive, tmp_path / "copy")
+    scored = project.score("input", str(tmp_path / "copy"))
+    assert (scored.labels.label == first.labels.label).mean() > 0.95
+    assert project.run(str(tmp_path / "copy"), *USUAL).metrics["reused"] == STAGES
+
+
+def test_a_model_with_one_changed_weight_is_refused(project, out):
+    arrays = Runs(out).folder / "latest/model/arrays.safetensors"
+    arrays.write_bytes(arrays.read_bytes()[:-4] + b"oops")
+    result = project.invoke("score", "input", "--model", out, "--out", "never")
+    assert result.exit_code == 1
+    assert "is damaged" in result.output
+
+
+def test_a_run_needs_no_cache(project, first, out, monkeypatch):
+    monkeypatch.setenv("LABELQUORUM_CACHE", str(project.folder / "input/truth.csv/cache"))
+    assert project.run(out, *USUAL).labels.equals(first.labels)

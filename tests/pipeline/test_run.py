@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import planted
 import pytest
+from project import QUICK, Results
 
 from labelquorum.data.items import Items
 from labelquorum.model import Model
@@ -170,6 +172,41 @@ def test_kedro_run_gives_the_same_labels_and_reruns_a_stage_from_an_earlier_vers
     )
     used = json.loads((latest / "versions.json").read_text())
     assert (used["embedding"], used["model"]) == (first.folder.name, latest.resolve().name)
+
+
+@pytest.mark.filterwarnings("ignore:Option '--async' is deprecated")
+@pytest.mark.parametrize("options", [["--async"], ["--runner", "ThreadRunner"]])
+def test_kedros_other_ways_to_run_give_the_same_labels(project, first, tmp_path, options):
+    parameters = f"data=input,out={tmp_path},classes=3,holdout=0.25,{QUICK}"
+    result = project.kedro_run(*options, "--params", parameters)
+    assert result.exit_code == 0, result.output
+    labels = Results(tmp_path / "latest", "").labels
+    pd.testing.assert_frame_equal(labels, first.labels, check_exact=True)
+
+
+def test_the_parallel_runner_is_refused_in_one_line(project):
+    result = project.kedro_run("--runner", "ParallelRunner")
+    assert result.exit_code == 1
+    (line,) = result.output.splitlines()
+    assert line.startswith("Error: ParallelRunner is not supported")
+
+
+def test_the_module_takes_our_commands_too(project):
+    assert "holds no runs" in project.kedro_run("prune", "--out", "input").output
+
+
+def test_no_password_of_a_url_is_printed_or_stored(project):
+    store = fsspec.filesystem("memory")
+    data = "memory://ann:hunter2@host/items.parquet"
+    store.put_file(project.folder / "input/items.parquet", data)
+    out = "memory://ann:hunter2@host/out"
+    arguments = ["--out", out, "--classes", "3", "--sources", "kmeans", "--params", QUICK]
+    done, failed = (project.invoke("run", url, *arguments) for url in (data, f"{data}?t=hunter2"))
+    assert (done.exit_code, failed.exit_code) == (0, 1)
+    stored = [path.read_bytes() for path in project.folder.rglob("*") if path.is_file()]
+    stored += store.cat(store.find(out)).values()
+    assert "hunter2" not in done.output + failed.output
+    assert not any(b"hunter2" in content for content in stored)
 
 
 def test_kedro_run_refuses_a_typo_in_one_line(project):

@@ -122,16 +122,16 @@ def test_a_tracking_server_named_in_the_configuration(tmp_path):
     port, work = free_port(), tmp_path / "work"
     shutil.copytree(ROOT / "conf", work / "conf")
     (work / "conf/local/mlflow.yml").write_text(
-        f"server:\n  mlflow_tracking_uri: http://127.0.0.1:{port}\n"
+        f"server:\n  mlflow_tracking_uri: http://ann:hunter2@127.0.0.1:{port}\n"
     )
     run = [BIN / "labelquorum", "run", "sample:digits", "--out", "out", "--conf-source", "conf"]
 
     down = subprocess.run(run, cwd=work, capture_output=True, text=True)
     assert down.returncode == 1
-    assert down.stderr.splitlines()[-1].startswith(f"Error: MLflow at http://127.0.0.1:{port}")
+    assert down.stderr.splitlines()[-1].startswith(f"Error: MLflow at http://***@127.0.0.1:{port}")
 
     with serving(tracking_server(port), tmp_path, port):
-        subprocess.run(run, cwd=work, check=True)
+        up = subprocess.run(run, cwd=work, check=True, capture_output=True, text=True)
         client = mlflow.MlflowClient(f"http://127.0.0.1:{port}")
         (logged,) = client.search_runs([client.get_experiment_by_name("labelquorum").experiment_id])
         assert logged.data.metrics["accuracy"] > 0.8
@@ -139,3 +139,6 @@ def test_a_tracking_server_named_in_the_configuration(tmp_path):
             artifact.path for artifact in client.list_artifacts(logged.info.run_id)
         ]
     assert not (work / "mlflow.db").exists()
+    assert "hunter2" not in down.stdout + down.stderr + up.stdout + up.stderr
+    stored = [path for path in tmp_path.rglob("*") if path.is_file() and path.name != "mlflow.yml"]
+    assert not [path for path in stored if b"hunter2" in path.read_bytes()]

@@ -14,11 +14,13 @@ R = TypeVar("R")
 
 PATIENCE = 60  # seconds to wait for a first worker
 
-_client: ContextVar[Any] = ContextVar("client", default=None)
+_clients: list[Any] = []  # shared by all threads, as Kedro may run or save a node on any
+_in_task = ContextVar("in_task", default=False)  # a worker may be a thread of this process
 
 
 @contextmanager
 def connected(scheduler: str | None) -> Iterator[None]:
+    """Let `spread` use the cluster at this address, if there is one."""
     if scheduler is None:
         yield
         return
@@ -29,21 +31,22 @@ def connected(scheduler: str | None) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InputError(f"scheduler={scheduler}: {one_line(error)}") from error
     with client:
-        token = _client.set(client)
+        _clients.append(client)
         try:
             yield
         finally:
-            _client.reset(token)
+            _clients.remove(client)
 
 
 def spread(function: Callable[[S, T], R], shared: S, parts: Iterable[T]) -> Iterator[R]:
-    """`function(shared, part)` of each part, in order, with only a few parts in memory at once.
+    """Yield `function(shared, part)` for each part in order, with only a few parts in memory.
 
     The scheduler keeps each task's arguments, so the work of a worker that dies is done again.
     """
-    if (client := _client.get()) is None:
+    if not _clients or _in_task.get():
         yield from (function(shared, part) for part in parts)
         return
+    client = _clients[-1]
     sent = client.submit(_unpack, _Packed(shared), pure=False)
     window = 2 * sum(client.nthreads().values())
     pending: deque[Any] = deque()
@@ -67,4 +70,5 @@ def _unpack(packed: _Packed) -> Any:
 
 
 def _call(function: Callable[[Any, Any], Any], shared: Any, part: _Packed) -> Any:
+    _in_task.set(True)
     return function(shared, part.value)

@@ -11,17 +11,17 @@ INSIST_EVERY = 0.5  # seconds
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Either signal raises KeyboardInterrupt, and raises it again until it gets out.
+    """Make either signal raise KeyboardInterrupt, again and again until it gets out.
 
     Python drops an interrupt that lands in a finaliser, and a library's bare `except` may catch it.
     """
 
-    def insist(*_: object) -> None:
+    def raise_again(*_: object) -> None:
         if not isinstance(sys.exception(), KeyboardInterrupt):  # or it is on its way out
             raise KeyboardInterrupt
 
     def stop(*_: object) -> None:
-        undo.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, insist))
+        undo.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, raise_again))
         undo.callback(signal.setitimer, signal.ITIMER_REAL, 0)
         signal.setitimer(signal.ITIMER_REAL, INSIST_EVERY, INSIST_EVERY)
         raise KeyboardInterrupt

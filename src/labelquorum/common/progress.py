@@ -9,4 +9,5 @@ reporter: Callable[[Sequence[Any], str], Iterable[Any]] | None = None
 
 
 def track(steps: Sequence[T], description: str) -> Iterable[T]:
+    """Return `steps` to loop over, with their progress shown if a command asked for that."""
     return reporter(steps, description) if reporter else steps

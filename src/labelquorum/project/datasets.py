@@ -15,6 +15,7 @@ from kedro.io import AbstractVersionedDataset, Version
 from kedro_datasets._typing import ImagePreview, TablePreview
 from kedro_datasets.pandas import CSVDataset, ParquetDataset
 
+from labelquorum.errors import InputError
 from labelquorum.model import Model
 from labelquorum.reporting.spreadsheet import defused, restored
 from labelquorum.storage.parts import Parts
@@ -44,7 +45,8 @@ class FilesDataset(AbstractVersionedDataset):
         return {path.name: path.read_bytes() for path in Path(self._get_load_path()).iterdir()}
 
     def save(self, data: Any) -> None:
-        (folder := Path(self._get_save_path())).mkdir(parents=True)
+        folder = Path(self._get_save_path())
+        folder.mkdir(parents=True)
         for name, content in data.items():
             (folder / name).write_bytes(content)
 
@@ -62,7 +64,8 @@ class PngDataset(FilesDataset):
         return Path(self._get_load_path()).read_bytes()
 
     def save(self, data: bytes) -> None:
-        (path := Path(self._get_save_path())).parent.mkdir(parents=True)
+        path = Path(self._get_save_path())
+        path.parent.mkdir(parents=True)
         path.write_bytes(data)
 
     def preview(self) -> ImagePreview:
@@ -79,7 +82,14 @@ class RecordDataset(FilesDataset):
         self._record = record
 
     def load(self) -> Any:
-        return load_record(pkgutil.resolve_name(self._record), Path(self._get_load_path()))
+        kind, folder = pkgutil.resolve_name(self._record), Path(self._get_load_path())
+        try:
+            return load_record(kind, folder)
+        except ValueError as error:
+            raise InputError(
+                f"{folder} is damaged, or from another version of LabelQuorum: "
+                "run the whole pipeline once"
+            ) from error
 
     def save(self, data: Any) -> None:
         # The other records can be large, and a run hashes them itself before it reuses them.
@@ -95,7 +105,8 @@ class PartsDataset(FilesDataset):
     def save(self, data: Iterable[pd.DataFrame]) -> None:
         tables = (pa.Table.from_pandas(part, preserve_index=False) for part in data)
         first = next(tables)
-        (path := Path(self._get_save_path())).parent.mkdir(parents=True)
+        path = Path(self._get_save_path())
+        path.parent.mkdir(parents=True)
         with pq.ParquetWriter(path, first.schema, use_dictionary=["label"]) as writer:
             for table in itertools.chain([first], tables):
                 writer.write_table(table)

@@ -12,11 +12,12 @@ from kedro.io import AbstractVersionedDataset, Version
 from kedro.pipeline import Node, Pipeline
 
 from labelquorum.common import cluster, progress
-from labelquorum.errors import InputError, refuse
+from labelquorum.errors import InputError, hide_secrets, refuse
 from labelquorum.pipeline_registry import STAGES, register_pipelines
 from labelquorum.project import tracking
 from labelquorum.reporting import console
 from labelquorum.storage import remote
+from labelquorum.storage.filled_in import FILLED_IN
 from labelquorum.storage.prune import prune_local
 from labelquorum.storage.remote import is_remote
 from labelquorum.storage.runs import Runs
@@ -40,9 +41,9 @@ class RunHooks:
             raise InputError(f"{self.runs.out} holds a fitted run: choose another out")
         self.runs.check()
         self.finished = False
-        self.held.callback(self._tidy)
+        self.held.callback(self._prune_working_folder)
         self.held.enter_context(self.runs.locked())
-        self.held.enter_context(tracking.watched(self.runs.folder / ".running"))
+        self.held.enter_context(tracking.marking_killed_runs(self.runs.folder / ".running"))
         self.held.enter_context(cluster.connected(catalog.load("params:scheduler")))
         self._pin_versions(run_params["load_versions"] or {}, pipeline, catalog)
         self.seconds: dict[str, float] = defaultdict(float)
@@ -52,7 +53,7 @@ class RunHooks:
         self.held.callback(setattr, progress, "reporter", None)
 
     def _pin_versions(self, asked: dict[str, str], pipeline: Pipeline, catalog: Any) -> None:
-        """Kedro would load the newest file: perhaps another run's, or half of a failed one's."""
+        """Choose the version of each input. Kedro would take the newest, even of a failed run."""
         whole = register_pipelines()["__default__"]
         names = {node.name for node in pipeline.nodes} & {node.name for node in whole.nodes}
         versions = {}
@@ -67,7 +68,7 @@ class RunHooks:
             sorted(missing - set(versions)),
             self.runs.out,
             "no earlier run made these inputs",
-            "Run the stages before.",
+            "Run the whole pipeline once, also if an older LabelQuorum wrote this folder.",
         )
         self.pinned = [n for n in versions if isinstance(catalog.get(n), AbstractVersionedDataset)]
         for name in self.pinned:
@@ -87,6 +88,7 @@ class RunHooks:
             log.info("Stage %s", node.name)
 
     def _lap(self) -> None:
+        """Add the time since the last call to the current stage."""
         now = time.perf_counter()
         if self.stage:
             self.seconds[self.stage] += now - self.clock
@@ -94,7 +96,7 @@ class RunHooks:
 
     @hook_impl(tryfirst=True)  # before the MLflow run ends
     def after_pipeline_run(self, pipeline: Pipeline, catalog: Any) -> None:
-        """The results are in place before the tracking server hears of them."""
+        """Put the results in place, and only then tell the tracking server of them."""
         self._lap()
         order = [*STAGES, *self.seconds]
         times = {
@@ -102,15 +104,19 @@ class RunHooks:
             "reused": self.reused,
         }
         versions = {name: catalog[name]._version.load for name in self.pinned}
-        latest, made = f"{self.runs.out.rstrip('/')}/latest", pipeline.all_outputs()
+        latest = hide_secrets(f"{self.runs.out.rstrip('/')}/latest")
+        made = pipeline.all_outputs()
 
         def publish(results: list[str], metrics: dict[str, Any]) -> Path:
             paths: list[Path] = []
             for name in results:  # the labelled spreadsheet, if there is one, lies in a folder
                 path = Path(catalog[name]._get_load_path())
-                paths += path.iterdir() if name.startswith("labelled_") else [path]
+                paths += path.glob("*") if name.startswith("labelled_") else [path]
             named = {path.name.removeprefix("batch_"): path for path in paths}
-            return self.runs.finish(self.run, versions, named, metrics)
+            folder = self.runs.finish(self.run, versions, named, metrics)
+            if (folder / FILLED_IN).exists():
+                log.info("What was filled in after earlier runs is in %s/%s.", latest, FILLED_IN)
+            return folder
 
         if "batch_scores" in made:
             metrics = catalog.load("batch_scores") | times
@@ -137,8 +143,8 @@ class RunHooks:
             )
         self.finished = True
 
-    def _tidy(self) -> None:
-        """The working folder of a remote `out` only serves the next run."""
+    def _prune_working_folder(self) -> None:
+        """Prune the working folder of a remote `out`, which only serves the next run."""
         if self.finished and is_remote(self.runs.out):
             with suppress(InputError):
                 prune_local(self.runs, keep=1)

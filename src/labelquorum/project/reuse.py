@@ -6,33 +6,41 @@ are hashed again before they are trusted.
 
 import hashlib
 import json
+import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from kedro.io import AbstractVersionedDataset, Version
 from kedro.pipeline import Node, Pipeline
-from kedro.runner import SequentialRunner
-from kedro.runner.task import Task
+from kedro.runner import AbstractRunner
 
 from labelquorum.encoders import pretrained
 from labelquorum.errors import InputError
 from labelquorum.sources import is_users_function
-from labelquorum.storage.prune import remove
 from labelquorum.storage.runs import Runs
+from labelquorum.storage.written import digest
 
 LIBRARIES = ["kornia", "numpy", "pandas", "pillow", "scikit-learn", "scipy", "torch"]
 LIBRARIES += ["onnxruntime", "sentence-transformers", "torch-geometric", "transformers"]
 
 
-class ReusingRunner(SequentialRunner):
-    def __init__(self, on_node: Callable[[Node, bool], None]) -> None:
-        """`on_node(node, reused)` is called as each node starts, and again if it is reused."""
+class ReusingRunner(AbstractRunner):
+    """Hands the nodes that must run to `runner`, one at a time.
+
+    Two nodes at once would draw from PyTorch's one seeded generator in turns, and the labels would
+    not repeat. `on_node(node, reused)` is called as each node starts, and again if it is reused.
+    """
+
+    def __init__(self, runner: AbstractRunner, on_node: Callable[[Node, bool], None]) -> None:
         super().__init__()
-        self.on_node = on_node
+        self.runner, self.on_node = runner, on_node
+
+    def _get_executor(self, max_workers: int) -> None:
+        """Kedro asks for a pool here. The inner runner has its own."""
 
     def _run(
         self, pipeline: Pipeline, catalog: Any, hook_manager: Any = None, run_id: str | None = None
@@ -41,38 +49,45 @@ class ReusingRunner(SequentialRunner):
         self.records = Runs(catalog.load("params:out")).folder / "stages"
         for node in pipeline.nodes:
             self.on_node(node, False)
-            task = Task(node, catalog, False, hook_manager, run_id)
+            execute = partial(self.runner.run, Pipeline([node]), catalog, hook_manager, run_id)
             if not self._is_stored(node):
-                task.execute()
+                execute()
             elif self._is_volatile(node):
-                self._run_and_keep_one_copy(task)
-            elif self._restore(key := self._fingerprint(node, node.inputs), node):
-                self.on_node(node, True)
+                execute()
+                self._keep_one_copy(node)
             else:
-                pretrained.consulted.clear()
-                task.execute()
-                self._record(key, node)
+                self._reuse_or_execute(node, execute)
+
+    def _reuse_or_execute(self, node: Node, execute: Callable[[], object]) -> None:
+        key = self._fingerprint(node, node.inputs)
+        if self._restore(key, node):
+            self.on_node(node, True)
+        else:
+            pretrained.consulted.clear()
+            execute()
+            self._record(key, node)
 
     def _is_stored(self, node: Node) -> bool:
         datasets = (name for name in node.inputs + node.outputs if not name.startswith("params:"))
         return all(isinstance(self.catalog[name], AbstractVersionedDataset) for name in datasets)
 
     def _is_volatile(self, node: Node) -> bool:
-        """Whether it reads something that no fingerprint covers: files, or the user's code."""
+        """Return whether it reads what no fingerprint covers: files, or the user's code."""
         if node.name == "infer_labels":
             return any(map(is_users_function, self.catalog.load("params:sources")))
         ours = node.func.__module__.startswith("labelquorum.")
         return not ours or bool({"params:data", "params:out"} & set(node.inputs))
 
-    def _run_and_keep_one_copy(self, task: Task) -> None:
-        task.execute()
-        made = [self._path(name).parent for name in task.node.outputs]
-        if self._restore(key := self._fingerprint(task.node, task.node.outputs), task.node):
-            for folder in made:
-                remove(folder)
+    def _keep_one_copy(self, node: Node) -> None:
+        """Remove the outputs that a node has just written, if an earlier run has the same."""
+        just_written = [self._path(name).parent for name in node.outputs]
+        key = self._fingerprint(node, node.outputs)
+        if self._restore(key, node):
+            for folder in just_written:
+                shutil.rmtree(folder)
         else:
             pretrained.consulted.clear()
-            self._record(key, task.node)
+            self._record(key, node)
 
     def _path(self, name: str) -> Path:
         return Path(self.catalog[name]._get_load_path())
@@ -95,7 +110,7 @@ class ReusingRunner(SequentialRunner):
         (self.records / f"{key}.json").write_text(json.dumps(record))
 
     def _restore(self, key: str, node: Node) -> bool:
-        """A record that is missing, cut short or out of date is no record."""
+        """Point the node's outputs at an earlier run's, and return whether those are whole."""
         if not self.catalog.load("params:reuse"):
             return False
         try:
@@ -115,17 +130,9 @@ class ReusingRunner(SequentialRunner):
         return True
 
 
-def digest(path: Path) -> str:
-    """Of a file, or of a folder's files and their names."""
-    if path.is_dir():
-        parts = {inside.name: digest(inside) for inside in sorted(path.iterdir())}
-        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 @cache
 def code_version() -> list[str]:
+    """Return the hashes of the package's files, and the versions of its libraries."""
     files = sorted(Path(__file__).parents[1].rglob("*"))
     parts = [digest(path) for path in files if path.suffix in (".py", ".html", ".so")]
     for library in LIBRARIES:

@@ -21,7 +21,7 @@ from kedro.pipeline import Pipeline
 from kedro_mlflow.framework.hooks import MlflowHook
 from mlflow.entities import Metric
 
-from labelquorum.errors import InputError, one_line
+from labelquorum.errors import InputError, hide_secrets, one_line
 from labelquorum.model import Model
 
 log = logging.getLogger(__name__)
@@ -49,13 +49,19 @@ class Tracking(MlflowHook):
     def before_pipeline_run(
         self, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any
     ) -> None:
-        super().before_pipeline_run(run_params, pipeline, catalog)
-        if not (run := mlflow.active_run()):
+        uri = mlflow.get_tracking_uri()
+        if hide_secrets(uri) != uri:  # MLflow prints a link to each run that ends
+            os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
+        given = hide_secrets(str(run_params["runtime_params"] or ""))  # it becomes a tag
+        super().before_pipeline_run(run_params | {"runtime_params": given}, pipeline, catalog)
+        run = mlflow.active_run()
+        if not run:
             return
         parameters = catalog.load("parameters")
         used = {name.removeprefix("params:") for name in pipeline.inputs()} | {"out"}
         log_parameters({name: value for name, value in parameters.items() if name in used})
-        data, names = Path(parameters["data"]).absolute().name, run_params["pipeline_names"]
+        data = Path(hide_secrets(parameters["data"])).absolute().name
+        names = run_params["pipeline_names"]
         if run.info.run_name == "+".join(names or ["__default__"]):  # unless mlflow.yml names it
             what = "+".join(names or []).replace("__default__", "") or f"seed {parameters['seed']}"
             mlflow.set_tag("mlflow.runName", f"{data}, {what}")
@@ -66,7 +72,7 @@ class Tracking(MlflowHook):
 
     @hook_impl
     def on_pipeline_error(self) -> None:
-        """The session ends the run, as it sees interrupts too."""
+        """Leave it to the session to end the run, as that sees interrupts too."""
 
     @hook_impl
     def after_pipeline_run(
@@ -79,7 +85,7 @@ class Tracking(MlflowHook):
 
 @contextmanager
 def despite_outage() -> Iterator[None]:
-    """After a failure the MLflow run is over, so nothing more is sent."""
+    """Turn a failure of MLflow into a warning, and end its run so that nothing more is sent."""
     try:
         yield
     except Exception as error:  # of the server, its database or its artifact store
@@ -89,7 +95,7 @@ def despite_outage() -> Iterator[None]:
 
 
 def create_store(uri: str) -> None:
-    """A new SQLite store is made under another name. One that a kill left half made is unusable."""
+    """Create a missing SQLite store in one step, as one that a kill left half made is unusable."""
     path = Path(uri.removeprefix("sqlite:///"))
     if uri.startswith("sqlite:///") and "?" not in uri and not path.exists():
         draft = path.with_name(f".{path.name}.{os.getpid()}")
@@ -102,9 +108,10 @@ def create_store(uri: str) -> None:
 
 
 @contextmanager
-def watched(folder: Path) -> Iterator[None]:
-    """A run holds a locked file in `folder`. One that is left unlocked marks a killed run."""
-    if not (run := mlflow.active_run()):
+def marking_killed_runs(folder: Path) -> Iterator[None]:
+    """Hold a locked file in `folder`. A file that nobody locks is a killed run's: tell MLflow."""
+    run = mlflow.active_run()
+    if not run:
         yield
         return
     folder.mkdir(exist_ok=True)
@@ -114,7 +121,8 @@ def watched(folder: Path) -> Iterator[None]:
             left.unlink()
             if mlflow.get_run(left.name).info.status == "RUNNING":
                 mlflow.MlflowClient().set_terminated(left.name, "KILLED")
-    with (hidden := folder / f".{run.info.run_id}").open("w") as file:
+    hidden = folder / f".{run.info.run_id}"
+    with hidden.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         own = hidden.rename(folder / run.info.run_id)
         try:
@@ -124,7 +132,7 @@ def watched(folder: Path) -> Iterator[None]:
 
 
 def log_parameters(parameters: Mapping[str, Any]) -> None:
-    mlflow.log_params(dict(_flat(parameters)))
+    mlflow.log_params({name: hide_secrets(str(value)) for name, value in _flat(parameters)})
 
 
 def log_metrics(metrics: Mapping[str, Any]) -> None:
@@ -137,12 +145,13 @@ def log_batch(metrics: Mapping[str, Any], folder: Path) -> None:
     log_metrics(metrics)
     with despite_outage():
         for path in folder.iterdir():
-            if mlflow.active_run() and path.stat().st_size < MAX_BATCH_ARTIFACT:
+            is_small = path.is_file() and path.stat().st_size < MAX_BATCH_ARTIFACT
+            if mlflow.active_run() and is_small:
                 mlflow.log_artifact(str(path))
 
 
 def log_comparison(rows: pd.DataFrame, folder: Path) -> None:
-    """A nested run for each method and seed, and each method's means on the parent."""
+    """Log a nested run for each method and seed, and each method's means on the parent."""
     scores = rows.select_dtypes("float")
     log_batch(
         scores.groupby(rows["method"].str.replace(":", " ")).mean().dropna().to_dict("index"),
@@ -163,7 +172,8 @@ def log_fit(
     parameters: Mapping[str, Any],
 ) -> None:
     log_metrics(metrics)
-    if not (run := mlflow.active_run()):
+    run = mlflow.active_run()
+    if not run:
         return
     now = int(time.time() * 1000)
     points = [
@@ -175,7 +185,8 @@ def log_fit(
         mlflow.MlflowClient().log_batch(run.info.run_id, points)
         mlflow.log_artifacts(str(folder))
         uri = _log_model(folder / "model", parameters)
-    if name := parameters["register_as"]:  # asked for, so a schedule must hear that it failed
+    name = parameters["register_as"]
+    if name:  # it was asked for, so a schedule must hear that it failed
         if not mlflow.active_run():
             raise InputError(f"the results are written, but the model is not registered as {name}")
         registered = mlflow.register_model(uri, name)
@@ -183,13 +194,15 @@ def log_fit(
 
 
 def _log_model(folder: Path, parameters: Mapping[str, Any]) -> str:
-    """With a copy of the package's Python code, which is all that scoring needs of it."""
+    """Log the model with a copy of the package's Python code, and return its URI."""
+    is_pretrained = Model.load(folder).featurizer.pretrained
     requirements = []
-    for library in SERVED_WITH + ENCODED_WITH * bool(Model.load(folder).featurizer.pretrained):
+    for library in SERVED_WITH + ENCODED_WITH if is_pretrained else SERVED_WITH:
         with suppress(PackageNotFoundError):
             requirements.append(f"{library}=={version(library).partition('+')[0]}")
     with tempfile.TemporaryDirectory() as temporary:
-        with zipfile.ZipFile(code := f"{temporary}/code.zip", "w") as archive:
+        code = f"{temporary}/code.zip"
+        with zipfile.ZipFile(code, "w") as archive:
             for path in PACKAGE.rglob("*.py"):
                 archive.write(path, path.relative_to(PACKAGE.parent))
         return mlflow.pyfunc.log_model(
@@ -210,6 +223,6 @@ def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
 
 
 def _key(name: str) -> str:
-    """A name as part of a metric key. One that has to change gets a hash, to stay distinct."""
+    """Make a name fit for a metric's key. One that has to change gets a hash, to stay distinct."""
     safe = re.sub(r"[^\w\- ]", "_", name)[:100]
     return safe if safe == name else f"{safe}_{zlib.crc32(name.encode()):08x}"

@@ -14,16 +14,20 @@ from labelquorum.common.progress import track
 from labelquorum.data.items import Image
 from labelquorum.data.limits import MAX_PIXELS
 from labelquorum.errors import refuse
+from labelquorum.storage.written import is_result
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".heic"}
 
 
 def find_images(folder: Path) -> list[str]:
-    """The images at any depth, relative to `folder`. Hidden files are not the user's."""
-    found = (
-        path.relative_to(folder) for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES
-    )
-    return sorted(p.as_posix() for p in found if not any(part.startswith(".") for part in p.parts))
+    """Return the images at any depth, relative to `folder`, but no hidden file and no result."""
+    found = []
+    for path in folder.rglob("*"):
+        if path.suffix.lower() in SUFFIXES and not path.is_dir():
+            name = path.relative_to(folder)
+            if not is_result(name) and not any(part.startswith(".") for part in name.parts):
+                found.append(name.as_posix())
+    return sorted(found)
 
 
 def content_of(image: Image) -> bytes:
@@ -31,7 +35,7 @@ def content_of(image: Image) -> bytes:
 
 
 def open_image(image: Image, side: int = 256) -> PIL.Image.Image:
-    """Upright RGB on white. A JPEG is decoded only as large as `side` needs."""
+    """Return the image upright, in RGB and on white. A JPEG is decoded just for `side`."""
     with (
         warnings.catch_warnings(action="ignore", category=PIL.Image.DecompressionBombWarning),
         PIL.Image.open(io.BytesIO(content_of(image))) as stored,
@@ -49,7 +53,7 @@ def open_image(image: Image, side: int = 256) -> PIL.Image.Image:
 
 
 def as_images(cells: pd.Series, ids: Sequence[object], folder: Path, where: str) -> list[Image]:
-    """A column of bytes, or of paths from `folder`, after decoding each image once."""
+    """Return a column of bytes, or of paths from `folder`, as images. Each is decoded to check."""
     images, unreadable = [], []
     for row in track(range(len(cells)), "checking images"):
         cell = cells.iloc[row]

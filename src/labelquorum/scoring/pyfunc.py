@@ -16,7 +16,7 @@ class LabelQuorum(PythonModel):
         self.scorer = Scorer(Model.load(context.artifacts["model"]), **context.model_config)
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        """With a type hint, MLflow would take one form of request and refuse the others."""
+        """Label a request. With a type hint, MLflow would take only one form of request."""
         from labelquorum.scoring.serving import label_request
 
         return label_request(self.scorer, model_input)

@@ -11,7 +11,7 @@ MODEL_URIS = ("models:/", "runs:/")
 
 
 def fetch_model(location: str) -> str | Path:
-    """An MLflow URI as a local folder. None of the code that is stored with the model is run."""
+    """Download the model at an MLflow URI, and run none of its code. Other locations pass."""
     if not location.startswith(MODEL_URIS):
         return location
     try:

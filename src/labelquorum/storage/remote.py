@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import fsspec
 
-from labelquorum.errors import InputError, one_line
+from labelquorum.errors import InputError, hide_secrets, one_line
 
 _fetched: dict[str, Path] = {}
 _scratch: list[tempfile.TemporaryDirectory] = []
@@ -19,7 +19,7 @@ def is_remote(location: str) -> bool:
 
 @contextmanager
 def reaching(url: str) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
-    """The file system and the path in it. Each store has errors of its own, which become one."""
+    """Yield the file system and the path in it. Any error of the store becomes an InputError."""
     try:
         store, path = fsspec.url_to_fs(url)
         store.invalidate_cache()
@@ -33,24 +33,26 @@ def reaching(url: str) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
 
 
 def local(location: str | Path) -> Path:
-    """A path as it is, or a copy of the file or folder at a URL, which lasts until `release`."""
-    if not is_remote(url := str(location)):
+    """Return a path as it is, or a copy of what is at a URL. A copy lasts until `release`."""
+    url = str(location)
+    if not is_remote(url):
         return Path(url.removeprefix("file://")).expanduser()
     if url not in _fetched:
         with reaching(url) as (store, path):
-            name = PurePosixPath(path.partition("?")[0]).name
-            store.get(path, str(copy := scratch() / name), recursive=store.isdir(path))
+            copy = scratch() / PurePosixPath(hide_secrets(path).partition("?")[0]).name
+            store.get(path, str(copy), recursive=store.isdir(path))
         _fetched[url] = copy
     return _fetched[url]
 
 
 def scratch() -> Path:
-    """An empty folder for a download."""
+    """Return an empty folder for a download, which lasts until `release`."""
     _scratch.append(tempfile.TemporaryDirectory(prefix="labelquorum-"))
     return Path(_scratch[-1].name)
 
 
 def release() -> None:
+    """Remove every download."""
     _fetched.clear()
     while _scratch:
         _scratch.pop().cleanup()
