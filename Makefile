@@ -30,7 +30,8 @@ lint: $(INSTALLED)
 ui: $(INSTALLED)
 	$(BIN)/labelquorum ui
 
-# For a GPU host that has only torch, NumPy, SciPy, scikit-learn, pandas, pytest, pybind11 and nvcc.
+# For a GPU host that has only torch, NumPy, SciPy, scikit-learn, pandas, pytest and the build's tools:
+# pybind11, ninja and nvcc.
 gpu: export PYTHONPATH := src
 gpu:
 	$(PYTHON) setup.py --quiet build_ext --inplace

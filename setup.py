@@ -1,25 +1,36 @@
-"""Builds the kernel in csrc/. Everything else about the package is in pyproject.toml."""
+"""Builds the kernel in csrc/ with ninja. All else about the package is in pyproject.toml."""
 
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pybind11
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-CSRC = Path(__file__).parent.resolve() / "csrc"
-X86 = platform.machine() == "x86_64"
-MACOS = sys.platform == "darwin"  # Apple's compiler has no OpenMP
-OPENMP = [] if MACOS else ["-fopenmp"]
-X86_PATHS = {"avx2": ["-mavx2", "-mfma", "-mprfchw"], "avx512": ["-mavx512f", "-mprfchw"]}
-CPU_PATHS = {"portable": []} | (X86_PATHS if X86 else {})
+ROOT = Path(__file__).parent.resolve()
+# Not setuptools' own folder for objects, which pip deletes after an editable install.
+BUILD = ROOT / "build" / f"kernel-{sysconfig.get_config_var('SOABI')}"
+X86_PATHS = {"avx2": "-mavx2 -mfma -mprfchw", "avx512": "-mavx512f -mprfchw"}
 GPU_CODE = ["arch=compute_80,code=sm_80", "arch=compute_90,code=[sm_90,compute_90]"]
+
+# The compilers list the headers that they read in $out.d, so ninja knows what a change touches.
+RULES = """\
+common = -std=c++17 -O3
+rule cxx
+  command = $cxx $common -fPIC -fvisibility=hidden $openmp $flags -MMD -MF $out.d -c $in -o $out
+  depfile = $out.d
+rule nvcc
+  command = $nvcc $common -Xcompiler=-fPIC $flags -MMD -MF $out.d -c $in -o $out
+  depfile = $out.d
+rule link
+  command = $cxx -shared $openmp $in -o $out $flags
+"""
 
 
 def find_cuda() -> Path | None:
@@ -28,41 +39,61 @@ def find_cuda() -> Path | None:
     return home if (home / "bin" / "nvcc").exists() else None
 
 
-class Build(build_ext):
+def quoted(path: Path | str) -> str:
+    """A path as one word of a command in a ninja file."""
+    return shlex.quote(str(path)).replace("$", "$$")
+
+
+def build_file(pybind11_headers: str) -> str:
+    """The text of build.ninja, whose paths start from BUILD."""
+    variables = {"cxx": os.environ.get("CXX", "c++"), "openmp": "-fopenmp"}
+    module_flags = f"-I{pybind11_headers} -I{quoted(sysconfig.get_path('include'))}"
+    link_flags = ""
+    cpu_paths = {"portable": ""}
+    objects = {}
+    if sys.platform == "darwin":
+        variables["openmp"] = ""  # Apple's compiler has none
+        link_flags += " -undefined dynamic_lookup"
+    if platform.machine() == "x86_64":
+        cpu_paths |= X86_PATHS
+        module_flags += " -DLQ_X86"
+    cuda = find_cuda()
+    if cuda:
+        variables["nvcc"] = quoted(cuda / "bin" / "nvcc")
+        objects["cuda.o"] = "nvcc", "cuda.cu", shlex.join(f"-gencode={code}" for code in GPU_CODE)
+        module_flags += " -DLQ_CUDA"
+        link_flags += f" -L{quoted(cuda / 'lib64')} -lcudart_static -ldl -lrt -lpthread"
+    for name, flags in cpu_paths.items():
+        objects[f"{name}.o"] = "cxx", "cpu.cpp", f"{flags} -DLQ_ENTRY=run_{name}"
+    objects["module.o"] = "cxx", "module.cpp", module_flags
+
+    lines = [f"{name} = {value}" for name, value in variables.items()]
+    lines.append(RULES)
+    for output, (rule, source, flags) in objects.items():
+        lines += [f"build {output}: {rule} ../../csrc/{source}", f"  flags = {flags}"]
+    lines += [f"build kernel.so: link {' '.join(objects)}", f"  flags = {link_flags}"]
+    return "\n".join(lines) + "\n"
+
+
+class BuildWithNinja(build_ext):
     def build_extension(self, extension: Extension) -> None:
-        cuda = find_cuda()
-        cxx = shlex.split(os.environ.get("CXX", "c++"))
-        compile_ = [*cxx, "-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", *OPENMP]
-        module = [f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}"]
-        module += ["-DLQ_X86"] * X86 + ["-DLQ_CUDA"] * bool(cuda)
-        link = [*cxx, "-shared", *OPENMP, *["-undefined", "dynamic_lookup"] * MACOS]
-
-        objects = {"module.o": ("module.cpp", compile_ + module)}
-        for name, flags in CPU_PATHS.items():
-            objects[f"{name}.o"] = ("cpu.cpp", [*compile_, *flags, f"-DLQ_ENTRY=run_{name}"])
-        libraries = []
-        if cuda:
-            nvcc = [f"{cuda}/bin/nvcc", "-std=c++17", "-O3", "-Xcompiler=-fPIC"]
-            objects["cuda.o"] = ("cuda.cu", nvcc + [f"-gencode={code}" for code in GPU_CODE])
-            libraries = [f"-L{cuda}/lib64", "-lcudart_static", "-ldl", "-lrt", "-lpthread"]
-
-        target = Path(self.get_ext_fullpath(extension.name)).resolve()
-        folder = Path(self.build_temp)
-        folder.mkdir(parents=True, exist_ok=True)
-        commands = [
-            [*tool, "-c", CSRC / source, "-o", folder / name]
-            for name, (source, tool) in objects.items()
-        ]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(subprocess.check_call, commands))
+        # pip installs pybind11 in a new place for each build, which would look like a change.
+        headers = BUILD / f"pybind11-{pybind11.__version__}"
+        if not headers.exists():
+            shutil.copytree(pybind11.get_include(), headers)
+        (BUILD / "build.ninja").write_text(build_file(headers.name))
+        folders = [*os.get_exec_path(), sysconfig.get_path("scripts")]
+        ninja = shutil.which("ninja", path=os.pathsep.join(folders))
+        if ninja is None:
+            raise SystemExit("The kernel is built with ninja: pip install ninja")
+        subprocess.run([ninja, "-C", BUILD], check=True)
+        target = Path(self.get_ext_fullpath(extension.name))
         target.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.check_call(
-            [*link, *(folder / name for name in objects), "-o", target, *libraries]
-        )
+        shutil.copy(BUILD / "kernel.so", target)
 
 
-sources = sorted(f"csrc/{path.name}" for path in CSRC.iterdir())
+sources = sorted(f"csrc/{path.name}" for path in (ROOT / "csrc").iterdir())
 setup(
     ext_modules=[Extension("labelquorum.ops._kernel", sources)],
-    cmdclass={"build_ext": Build},
+    cmdclass={"build_ext": BuildWithNinja},
 )

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
+
+from labelquorum.ops import _kernel
 
 pytestmark = pytest.mark.slow
 
@@ -39,3 +42,39 @@ def test_an_sdist_installs_in_a_clean_environment_without_nvcc_and_does_the_main
         subprocess.run(command, cwd=tmp_path, env=clean, check=True)
     shutil.rmtree(environment)
     assert json.loads((tmp_path / "out/latest/metrics.json").read_text())["accuracy"] > 0.8
+
+
+def test_a_rebuild_compiles_only_what_changed(tmp_path):
+    """The sources are stand-ins, as the real ones take minutes."""
+    source = tmp_path / "a folder"
+    for folder in ("csrc", "labelquorum/ops"):
+        (source / folder).mkdir(parents=True)
+    shutil.copy(ROOT / "setup.py", source)
+    (source / "csrc/stages.h").write_text("")
+    (source / "csrc/cpu.cpp").write_text('#include "stages.h"\nvoid LQ_ENTRY() {}\n')
+    (source / "csrc/module.cpp").write_text("void module() {}\n")
+
+    def compiled():
+        output = subprocess.check_output(
+            [sys.executable, "setup.py", "build_ext", "--inplace"],
+            cwd=source,
+            env=os.environ | {"CUDA_HOME": str(tmp_path / "nowhere")},
+            text=True,
+        )
+        return set(re.findall(r"-c \S+/(\S+)", output))
+
+    assert compiled() == {"cpu.cpp", "module.cpp"}
+    assert compiled() == set()
+    (source / "csrc/stages.h").write_text("// changed\n")
+    assert compiled() == {"cpu.cpp"}
+    (source / "csrc/module.cpp").write_text("void changed() {}\n")
+    assert compiled() == {"module.cpp"}
+    (library,) = source.glob("labelquorum/ops/_kernel*")
+    assert b"changed" in library.read_bytes()
+
+
+def test_the_kernel_does_not_link_torch():
+    linked = subprocess.check_output(["ldd", _kernel.__file__], text=True)
+    libraries = [line.split()[0] for line in linked.splitlines()]
+    assert "libc.so.6" in libraries
+    assert not [name for name in libraries if name.startswith(("libtorch", "libc10"))]
