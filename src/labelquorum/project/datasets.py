@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from kedro.io import AbstractVersionedDataset, Version
+from kedro.io.core import VersionNotFoundError
 from kedro_datasets._typing import ImagePreview, TablePreview
 from kedro_datasets.pandas import CSVDataset, ParquetDataset
 
@@ -51,7 +52,10 @@ class FilesDataset(AbstractVersionedDataset):
             (folder / name).write_bytes(content)
 
     def _exists(self) -> bool:
-        return bool(self._get_versions())
+        try:
+            return Path(self._get_load_path()).exists()
+        except VersionNotFoundError:
+            return False
 
     def _describe(self) -> dict[str, Any]:
         return {"filepath": self._filepath, "version": self._version}
@@ -116,6 +120,8 @@ class SpreadsheetSafeCSVDataset(CSVDataset):
     """A CSV file that people open: Excel reads its accents, and runs none of its text."""
 
     DEFAULT_FS_ARGS = {"open_args_save": {"mode": "w", "encoding": "utf-8-sig", "newline": ""}}  # noqa: RUF012
+    # Only with this line ending does pandas quote a text that holds a lone carriage return.
+    DEFAULT_SAVE_ARGS = {"index": False, "lineterminator": "\r\n"}  # noqa: RUF012
 
     def load(self) -> pd.DataFrame:
         path = self._get_load_path()

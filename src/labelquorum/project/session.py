@@ -79,7 +79,10 @@ class Session(KedroSession):
             # Two first runs at once would both create the experiment.
             with suppress(PermissionError):  # the cache is shared, and the file is another user's
                 held.enter_context(FileLock(writable_cache_folder() / "mlflow.lock"))
-            return super().load_context()
+            try:
+                return super().load_context()
+            except ModuleNotFoundError as error:  # the driver of the tracking store's database
+                raise InputError(f"MLflow needs {error.name}, which is not installed") from error
 
     def run(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         runner = kwargs.get("runner") or SequentialRunner()

@@ -31,6 +31,7 @@ MAX_BATCH_ARTIFACT = 50 * 2**20  # bytes of a scored file that are worth a secon
 SERVED_WITH = [
     "mlflow",
     "fsspec",
+    "narwhals",
     "numpy",
     "pandas",
     "pillow",

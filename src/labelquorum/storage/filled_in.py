@@ -2,7 +2,7 @@
 
 from pathlib import Path, PurePosixPath
 
-from labelquorum.storage.remote import reaching, scratch
+from labelquorum.storage.remote import download, reaching, scratch
 from labelquorum.storage.written import MANIFEST, RUN_NAME, VERSIONS, digest, files_in, is_untouched
 
 FILLED_IN = "filled_in"  # in a run's folder: copies of what was filled in before that run
@@ -39,14 +39,12 @@ def fetch_reviews(out: str) -> Path:
     """Download what `find_filled_in` needs of a remote `out`, and return that copy of `runs`."""
     runs = scratch() / "runs"
     with reaching(out) as (store, path):
+        wanted = []
         for file, about in store.find(f"{path}/runs", detail=True).items():
-            name = PurePosixPath(file).relative_to(f"{path}/runs")
-            is_record = name.name in (MANIFEST, VERSIONS, "metrics.json")
-            if RUN_NAME.fullmatch(name.parts[0]) and (
-                is_record or _may_be_review(name.name, about["size"])
-            ):
-                (runs / name).parent.mkdir(parents=True, exist_ok=True)
-                store.get_file(file, str(runs / name))
+            name = PurePosixPath(file).name
+            if name in (MANIFEST, VERSIONS, "metrics.json") or _may_be_review(name, about["size"]):
+                wanted.append(file)
+        download(store, wanted, f"{path}/runs", runs)
     return runs
 
 

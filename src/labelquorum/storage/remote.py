@@ -1,7 +1,7 @@
 """Input at fsspec URLs. It is fetched once, and then read as any local file."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
@@ -40,9 +40,22 @@ def local(location: str | Path) -> Path:
     if url not in _fetched:
         with reaching(url) as (store, path):
             copy = scratch() / PurePosixPath(hide_secrets(path).partition("?")[0]).name
-            store.get(path, str(copy), recursive=store.isdir(path))
+            if store.isdir(path):
+                download(store, store.find(path), path, copy)
+            else:
+                store.get_file(path, str(copy))
         _fetched[url] = copy
     return _fetched[url]
+
+
+def download(store: fsspec.AbstractFileSystem, files: Iterable[str], top: str, copy: Path) -> None:
+    """Copy files under `top` into `copy`. The store's own `get` would take `[` for a pattern."""
+    copy.mkdir()
+    for file in files:
+        name = PurePosixPath(file).relative_to(top)
+        if not file.endswith("/") and ".." not in name.parts:  # S3 marks a folder by such a key
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            store.get_file(file, str(copy / name))
 
 
 def scratch() -> Path:

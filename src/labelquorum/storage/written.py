@@ -76,7 +76,7 @@ def is_blank_review(path: Path) -> bool:
 
 def _copies_in_layers(run: Path) -> dict[str, Path]:
     """Return the files of the catalog entries that a run used, by their names among its results."""
-    copies = {}
+    copies: dict[str, Path] = {}
     for entry, version in read_versions(run).items():
         for folder in run.parents[1].glob(f"0*/{entry}*/{version}"):
             if folder.parent.stem == entry:
