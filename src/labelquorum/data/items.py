@@ -28,8 +28,9 @@ class Items:
 
     - "text" gave the texts. They are "found text" too if the user did not name them.
     - "columns" (numbers alone, with no gaps) or "list" (embeddings) gave the vectors.
-    - "numbers", "categories", "codes", "booleans", "dates" and "dates with the day first" are in
-      `table`. Those that are "only for rules" are no features. A batch may lack the "optional".
+    - "numbers", "categories", "codes", "booleans", "dates", "day-first dates" and "month-first
+      dates" are in `table`. Those "only for rules" are no features. A batch may lack the
+      "optional" ones.
     - "id" gave the ids, and those "left out" are not read.
     """
 

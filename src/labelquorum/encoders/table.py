@@ -1,5 +1,6 @@
 """Turns the numbers, categories and dates of a table into features."""
 
+import logging
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,13 +10,18 @@ from labelquorum.common.geometry import one_hot, sample_rows
 from labelquorum.data.items import Items
 from labelquorum.data.names import name_key
 from labelquorum.encoders.relevance import basis, strongest_links
-from labelquorum.errors import refuse
+from labelquorum.errors import examples, refuse
 
-MAX_LEVELS = 64  # the commonest values of a column of categories, which each get a feature
+log = logging.getLogger(__name__)
+
+LEVELS = (8, 256)  # the least and the most values of a column that may each get a feature
+MAX_CELLS = 100_000_000  # items times levels, in all columns
 SEEN_ROWS, JUDGED_ROWS = 50_000, 5000
 DAY = 86_400
 CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}  # in seconds
 UNPROVEN = 0.3  # the weight of a category that goes with nothing else
+CLEAR_LINK = 0.05  # the share of a column's variance that the labels explain
+OVER_IDLE_TEXT = 5.0  # the weight of all columns, if the labels go with them and not with the text
 EMPTY = ""  # the level of an empty cell
 
 
@@ -69,7 +75,10 @@ class TableEncoder:
         assert items.table is not None
         rows = items.visible[sample_rows(len(items.visible), SEEN_ROWS)]
         table = items.table.iloc[rows]
-        candidates = [aspect for name in items.feature_columns for aspect in _aspects(table[name])]
+        names = items.feature_columns
+        n_categorical = max(1, len(table[names].select_dtypes("category").columns))
+        max_levels = int(np.clip(MAX_CELLS // (len(items) * n_categorical), *LEVELS))
+        candidates = [aspect for name in names for aspect in _aspects(table[name], max_levels)]
         fitted = (_standardised(aspect, table[aspect.column]) for aspect in candidates)
         aspects = [aspect for aspect in fitted if aspect.gain]
         if not aspects:
@@ -80,6 +89,10 @@ class TableEncoder:
             for aspect, weight in zip(aspects, weights, strict=True)
             if weight
         ]
+        counted = {aspect.column for aspect in weighted}
+        idle = [name for name in names if name not in counted]
+        if idle:
+            log.info("Columns that go with nothing else get no weight: %s", examples(idle, 12))
         return cls(weighted, items.columns.get("optional", [])) if weighted else None
 
     @property
@@ -93,9 +106,12 @@ class TableEncoder:
         refuse(sorted(absent), "items", "columns that the model was fitted on are missing")
         features, first = np.zeros((len(items), self.width), np.float32), 0
         for aspect in self.aspects:
+            places = slice(first, first + len(aspect.centre))
+            first = places.stop
             if aspect.column in table:
-                features[:, first : first + len(aspect.centre)] = aspect(table[aspect.column])
-            first += len(aspect.centre)
+                for start in range(0, len(items), SEEN_ROWS):
+                    rows = slice(start, start + SEEN_ROWS)
+                    features[rows, places] = aspect(table[aspect.column].iloc[rows])
         return features
 
 
@@ -110,19 +126,18 @@ def _amounts(cells: pd.Series) -> np.ndarray:
     return np.where(np.isfinite(cells), cells, np.nan)
 
 
-def _aspects(cells: pd.Series) -> list[Aspect]:
+def _aspects(cells: pd.Series, max_levels: int) -> list[Aspect]:
     name = str(cells.name)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         levels, counts = np.unique(_keys(cells)[cells.cat.codes], return_counts=True)
-        common = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
-        if len(levels) > MAX_LEVELS:
-            common = common[counts[common] > 1]
+        common = np.argsort(-counts, kind="stable")[:max_levels]
+        common = common[counts[common] > 1] if len(levels) > LEVELS[0] else common
         return [Aspect(name, "category", levels[common].tolist())] if len(common) else []
     values = pd.Series(_amounts(cells)).dropna()
     if values.empty:
         return []
     least, lower, median, upper, greatest = values.quantile([0, 0.25, 0.5, 0.75, 1])
-    spread = float(upper - lower or values.std(ddof=0) or 1)
+    spread = 3 * float(upper - lower or values.std(ddof=0) or 1)
     amount = Aspect(name, "amount", limits=[least, median, greatest], spread=spread)
     aspects = [Aspect(name, "missing")]
     if cells.dtype.kind != "M":
@@ -148,31 +163,43 @@ def _standardised(aspect: Aspect, cells: pd.Series) -> Aspect:
 def _weights(
     aspects: list[Aspect], items: Items, main: np.ndarray | None, labels: np.ndarray | None
 ) -> np.ndarray:
+    """Return how much each aspect weighs. Their squares are their shares of the variance."""
     assert items.table is not None
-    table = items.table
+    table, codes = items.table, items.columns.get("codes", [])
 
     def bases(rows: np.ndarray) -> list[np.ndarray]:
-        return [basis(aspect(table[aspect.column].iloc[rows])) for aspect in aspects]
+        return [_span(aspect, table[aspect.column].iloc[rows]) for aspect in aspects]
 
-    rows = items.visible[sample_rows(len(items.visible), JUDGED_ROWS)]
-    own, codes = bases(rows), items.columns.get("codes", [])
     columns = np.array([aspect.column for aspect in aspects])
-    leads = np.array([table[name].dtype.kind != "M" and name not in codes for name in columns])
-    if main is not None:
-        leads &= "found text" in items.columns and labels is None
-    elif not leads.any():
-        leads[:] = True
+    is_plain = np.array([table[name].dtype.kind != "M" and name not in codes for name in columns])
+    if main is None and not is_plain.any():
+        is_plain[:] = True
+    rows = items.visible[sample_rows(len(items.visible), JUDGED_ROWS)]
+    own = bases(rows)
     # A column must not vouch for itself, as its empty cells would for its amounts.
-    links = strongest_links(own, own, leads & (columns[:, None] != columns))
-    if main is not None:  # what the main features say already need not be said as loudly
-        links = np.maximum(links, strongest_links(own, [basis(main[rows], 32)]) / 4)
+    with_others = strongest_links(own, own, is_plain & (columns[:, None] != columns))
+    with_labels, main_is_idle = np.zeros(len(aspects)), False
     if labels is not None:
         labelled = np.flatnonzero(labels.any(1))
         labelled = labelled[sample_rows(len(labelled), JUDGED_ROWS)]
-        told = strongest_links(bases(labelled), [basis(labels[labelled], 64)])
-        links = np.maximum(links, told)
-    if main is not None:
-        return np.sqrt(links / max(1, links.sum() / 2))  # together, no more than a text weighs
-    is_amount = np.array([aspect.kind == "amount" for aspect in aspects])
-    weights = np.maximum(np.sqrt(links), leads * np.where(is_amount, 1, UNPROVEN))
-    return weights / np.linalg.norm(weights)
+        classes = [basis(labels[labelled], 64)]
+        with_labels = strongest_links(bases(labelled), classes)
+        if main is not None and with_labels.max() > CLEAR_LINK:
+            main_is_idle = not strongest_links([basis(main[labelled], 32)], classes).any()
+
+    if main is None or main_is_idle:
+        is_amount = np.array([aspect.kind == "amount" for aspect in aspects])
+        least = np.where(is_plain, np.where(is_amount, 1, UNPROVEN), 0)
+        weights = np.maximum(np.sqrt(np.maximum(with_others, with_labels)), least)
+        return weights / np.linalg.norm(weights) * (1 if main is None else OVER_IDLE_TEXT)
+    # What the main features say already need not be said as loudly.
+    links = np.maximum(with_labels, strongest_links(own, [basis(main[rows], 32)]) / 4)
+    if "found text" in items.columns and labels is None:  # nothing says that the text leads
+        links = np.maximum(links, with_others)
+    return np.sqrt(links / max(1, links.sum() / 2))  # together, no more than a text weighs
+
+
+def _span(aspect: Aspect, cells: pd.Series) -> np.ndarray:
+    """Return a basis of the aspect's features. An amount may also matter at its two ends."""
+    features = aspect(cells)
+    return basis(np.hstack([features, np.abs(features)]) if aspect.kind == "amount" else features)

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,11 +52,14 @@ def read_numbers(table: Table, column: str) -> pd.Series:
     if text.empty:
         return numbers
     text = text.str.replace(SYMBOLS, "", regex=True).str.strip()
-    text = text.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    grouping = f"({SPACES}|{'[.]' if table.decimal_comma else ','})"
-    grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({grouping}\d{{3}})+([.,]\d+)?")
+    for negative in (r"^\((.*)\)$", r"^([\d.,]+)-$"):  # as accountants write them
+        text = text.str.replace(negative, r"-\1", regex=True)
+    has_commas = table.has_decimal_commas(column)
+    grouping, point = (f"({SPACES}|[.])", ",") if has_commas else (f"({SPACES}|,)", "[.]")
+    grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({grouping}\d{{3}})+({point}\d+)?")
     text[grouped] = text[grouped].str.replace(grouping, "", regex=True)
-    return numbers.fillna(replace(table, frame=text.to_frame(column)).numbers(column))
+    plain = replace(table, frame=text.to_frame(column), decimal_comma=has_commas)
+    return numbers.fillna(plain.numbers(column))
 
 
 def read_categories(table: Table, column: str) -> pd.Series:
@@ -76,24 +80,41 @@ def dates_of_numbers(numbers: pd.Series) -> pd.Series:
     return dates.fillna(pd.to_datetime(days, format="%Y%m%d", errors="coerce"))
 
 
-def read_dates(table: Table, column: str, day_first: bool = False) -> pd.Series:
-    """Return the column as moments in UTC. `day_first` says how to read 01/02/2024."""
+def date_order(text: pd.Series) -> str | None:
+    """Return "day" or "month" if dates such as 31/01/2024 show which is first, and else None."""
+    parts = text.str.extract(f"^{YEAR_LAST}").dropna()
+    if (parts[2].astype(int) > 12).any():
+        return "month"
+    if (parts[0].astype(int) > 12).any() or (parts[1] == ".").any():
+        return "day"
+    return None
+
+
+def read_dates(table: Table, column: str, first: str | None = None) -> pd.Series:
+    """Return the column as moments in UTC, and NaT for other cells.
+
+    `first` says whether 01/02/2024 starts with the "day" or the "month", if the column does not.
+    """
     values = table[column]
     if values.dtype.kind == "M":
         return _in_utc(values)
     text = known_cells(values)
     codes, distinct = pd.factorize(text)
-    dates = _parse_dates(pd.Series(distinct), day_first)
+    dates = _parse_dates(pd.Series(distinct), first)
     return dates.take(codes).set_axis(text.index).reindex(values.index)
 
 
-def _parse_dates(text: pd.Series, day_first: bool) -> pd.Series:
+def _parse_dates(text: pd.Series, first: str | None) -> pd.Series:
     is_number = text.str.fullmatch(r"\d+(\.\d+)?")
     dates = dates_of_numbers(text[is_number].astype(np.float64)).reindex(text.index)
     text = text[text.str.fullmatch(DATE)]
     text = text.mask(text.str.fullmatch(f"(?i){TIME}"), "1970-01-01 " + text)
     year_last = text.str.match(YEAR_LAST)
-    for part, swapped in ((text[~year_last], False), (text[year_last], day_first)):
+    first = date_order(text[year_last]) or first
+    parts = [(text[~year_last], False)]
+    if first:
+        parts.append((text[year_last], first == "day"))
+    for part, swapped in parts:
         if len(part):
             with warnings.catch_warnings(action="ignore"):  # of a day that is not first
                 guessed = guess_datetime_format(part.iloc[0], swapped)
@@ -138,7 +159,8 @@ READERS: dict[str, Callable[[Table, str], pd.Series]] = {
     "codes": read_categories,
     "booleans": read_booleans,
     "dates": read_dates,
-    "dates with the day first": lambda table, column: read_dates(table, column, day_first=True),
+    "day-first dates": partial(read_dates, first="day"),
+    "month-first dates": partial(read_dates, first="month"),
 }
 
 
@@ -146,9 +168,9 @@ def read_column(table: Table, column: str, role: str) -> pd.Series:
     """Read it as `READERS` does, but refuse the cells that are no number or no date."""
     cells = READERS[role](table, column)
     if cells.dtype.kind in "fM":
-        remedy = "Correct them, or name the features with columns=."
+        remedy = "Write them as 2024-01-31."
         if role == "numbers":
-            remedy += " For a decimal comma, set decimal=comma."
+            remedy = "Correct them, set decimal=comma, or name the features with columns=."
         strays = known_cells(table[column][cells.isna()])
         refuse(strays, table.name, f"values of column {column!r} are not {role}", remedy)
     return cells

@@ -14,7 +14,7 @@ from labelquorum.readers.folder import Folder
 from labelquorum.readers.holdout import held_out
 from labelquorum.readers.images import as_images
 from labelquorum.readers.roles import INDEX_LIKE as INDEX_LIKE
-from labelquorum.readers.roles import batch_roles, choose_roles
+from labelquorum.readers.roles import as_table_numbers, batch_roles, choose_roles
 from labelquorum.readers.rules import rules_of
 from labelquorum.readers.tables import Table
 
@@ -23,6 +23,8 @@ def read_items(folder: Folder) -> Items:
     """Read the items of a fit, and settle the roles of their columns."""
     table, rules, edges = folder.items, rules_of(folder), None
     items = _read_rows(folder, table, folder.ids, 0, choose_roles(folder, rules))
+    if "columns" in items.columns and not _suit_float32(np.asarray(items.vectors)):
+        items = _read_rows(folder, table, folder.ids, 0, as_table_numbers(items.columns))
     links = folder.table("edges")
     if links is not None:
         ends = [folder.rows_of(links, column) for column in ("source", "target")]
@@ -30,11 +32,9 @@ def read_items(folder: Folder) -> Items:
     if items.texts is not None and not any(items.texts):
         raise InputError(f"{table.name}: every text is empty")
     if not items.has_attributes and edges is None:
-        raise InputError(
-            f"{table.name} has no text, image or column of features, and no features file. "
-            + " ".join(folder.notes)
-        )
-    _check_numbers(items, table.name)
+        problem = f"{table.name} has no text, image or column of features, and no features file."
+        raise InputError(" ".join([problem, *folder.notes]))
+    _refuse_totals(items, table.name)
     for rule in rules:
         rule.check(items)
     items = replace(items, edges=edges, given_ids=folder.ids)
@@ -112,19 +112,17 @@ def _read_vectors(
     return values
 
 
-def _check_numbers(items: Items, where: str) -> None:
-    """Refuse numbers that float32 would blur, and a last row that is no item but a sum."""
+def _suit_float32(vectors: np.ndarray) -> bool:
+    """Tell whether no column has gaps, or varies so little for its size that float32 blurs it."""
+    least, greatest = vectors.min(0), vectors.max(0)
+    ranges = greatest - least
+    return bool(np.all((ranges == 0) | (ranges >= 1e-5 * np.maximum(greatest, -least))))
+
+
+def _refuse_totals(items: Items, where: str) -> None:
     columns: list[np.ndarray] = []
-    if "columns" in items.columns and isinstance(items.vectors, np.ndarray):
-        columns = list(items.vectors.T)
-        sizes = np.maximum(items.vectors.max(0), -items.vectors.min(0))
-        ranges = np.ptp(items.vectors, axis=0)
-        refuse(
-            np.array(items.columns["columns"])[(ranges > 0) & (ranges < 1e-5 * sizes)],
-            where,
-            "columns vary too little for their size to be kept as float32",
-            "Subtract a typical value from each.",
-        )
+    if "columns" in items.columns:
+        columns = list(np.asarray(items.vectors).T)
     elif items.table is not None and items.texts is None:
         columns = [items.table[name].to_numpy() for name in items.columns.get("numbers", [])]
     filled = [column for column in columns if not np.isnan(column[-1])]

@@ -8,7 +8,7 @@ from labelquorum.common.geometry import sample_rows
 from labelquorum.data.items import BOOLEANS
 from labelquorum.data.names import as_texts, name_key
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.looks import JUDGED_CELLS, words_of
+from labelquorum.readers.looks import JUDGED_CELLS, has_nested, words_of
 from labelquorum.readers.tables import Table
 
 LABEL_LIKE = re.compile(r"(.*[\W_])?(labels?|class|target|category|truth|gold)([\W_]id)?|y_true")
@@ -39,7 +39,7 @@ def find_labels(folder: Folder, columns: list[str]) -> dict[str, str]:
             is_named_like_a_label(column, folder.items) and not KIND_OF_THING.fullmatch(words)
         ):
             found[column] = "named like labels or annotators"
-    others = [column for column in columns if column not in found]
+    others = [name for name in columns if name not in found and not has_nested(folder.items[name])]
     if not others:
         return found
     opinions, truth = _opinions(folder), _truth(folder)

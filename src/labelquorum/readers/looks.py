@@ -8,11 +8,13 @@ import pandas as pd
 from labelquorum.common.geometry import sample_rows
 from labelquorum.data.items import BOOLEANS
 from labelquorum.data.names import as_texts
+from labelquorum.errors import InputError
 from labelquorum.readers.cells import (
     DATE,
     UNIX_SECONDS,
     YEAR_LAST,
     as_list,
+    date_order,
     dates_of_numbers,
     known_cells,
     read_numbers,
@@ -57,7 +59,7 @@ def look_of(table: Table, column: str) -> str:
         lists = [as_list(cell) for cell in values.head(FEW)]
         if all(one is not None for one in lists) and len({np.size(one) for one in lists}) == 1:
             return "lists"
-        if values.dtype == object and not all(map(_is_one_value, values)):
+        if has_nested(values):
             return "nested values"
         values = known_cells(values)
         if values.empty:
@@ -71,19 +73,25 @@ def look_of(table: Table, column: str) -> str:
 
     name = words_of(column)
     sample = Table(values.to_frame(column), table.name, decimal_comma=table.decimal_comma)
-    numbers = read_numbers(sample, column)
+    try:
+        numbers = read_numbers(sample, column)
+    except InputError:  # 1.234 among decimal commas
+        return "ambiguous numbers"
     if numbers.notna().all():
         return _look_of_numbers(name, numbers, len(filled))
     is_code = ID_NAME.fullmatch(name) or CODE_NAME.fullmatch(name) or SERIAL_NAME.fullmatch(name)
-    with_commas = values.astype("str").str.fullmatch(r"-?\d+,\d+")
-    mostly_numbers = (numbers.notna() | with_commas).mean() > MOSTLY and values.nunique() > FEW / 2
+    mostly_numbers = numbers.notna().mean() > MOSTLY and values.nunique() > FEW / 2
     if mostly_numbers and not is_code:
         return "numbers"  # reading it names the cells that are not
     return _look_of_words(name, values.astype("str"))
 
 
-def _is_one_value(cell: object) -> bool:
-    return not isinstance(cell, list | tuple | dict | set | bytes | np.ndarray)
+def has_nested(values: pd.Series) -> bool:
+    """Tell whether any cell holds several values, or bytes."""
+    if values.dtype.kind != "O" or isinstance(values.dtype, pd.StringDtype | pd.CategoricalDtype):
+        return False
+    several = list | tuple | dict | set | bytes | np.ndarray
+    return any(isinstance(cell, several) for cell in values)
 
 
 def _are_booleans(text: pd.Series) -> bool:
@@ -99,13 +107,10 @@ def _mostly_distinct(values: pd.Series) -> bool:
 
 
 def _look_of_dates(text: pd.Series) -> str:
-    parts = text.str.extract(f"^{YEAR_LAST}").dropna()
-    first, second = parts[0].astype(int), parts[2].astype(int)
-    if parts.empty or (second > 12).any():
+    if not text.str.match(YEAR_LAST).any():
         return "dates"
-    if (first > 12).any() or (parts[1] == ".").all():
-        return "dates with the day first"
-    return "ambiguous dates"
+    first = date_order(text)
+    return f"{first}-first dates" if first else "ambiguous dates"
 
 
 def _look_of_numbers(name: str, numbers: pd.Series, n_filled: int) -> str:

@@ -31,7 +31,7 @@ def choose_roles(folder: Folder, rules: list[Rule]) -> Roles:
         roles = _roles_of(folder, looks, text)
         if looks:
             folder.notes += _describe(roles, looks)
-    _add_tested(table, roles, rules)
+    _add_tested(folder, roles, rules)
     roles["id"] = [folder.id_name] if folder.id_name else []
     return {role: names for role, names in roles.items() if names}
 
@@ -73,13 +73,12 @@ def _looks(folder: Folder, text: list[str]) -> dict[str, str]:
         refuse(both, "columns", "votes, gold and truth cannot be features")
         return {name: _as_feature(table, name) for name in options.columns}
     looks = {name: look_of(table, name) for name in _free_columns(folder, table, text)}
-    looks |= find_labels(folder, [name for name, look in looks.items() if look in READERS])
+    usable = {*READERS, "free text", "lists"}
+    looks |= find_labels(folder, [name for name, look in looks.items() if look in usable])
     for name, look in looks.items():
-        if look in ("categories", "booleans", "dates") and table[name].nunique(dropna=False) == 1:
+        if look in READERS and look != "numbers" and table[name].nunique(dropna=False) == 1:
             looks[name] = "constant"
-    has_more = (
-        text or folder.find("edges") or set(looks.values()) & {*READERS, "free text", "lists"}
-    )
+    has_more = text or folder.find("edges") or usable & set(looks.values())
     last_hope = [name for name, look in looks.items() if look in ("ids", "names")]
     if not has_more and len(last_hope) == 1:
         looks[last_hope[0]] = _as_feature(table, last_hope[0])
@@ -113,10 +112,10 @@ def _roles_of(folder: Folder, looks: dict[str, str], text: list[str]) -> Roles:
         remedy = "Write them as 2024-01-31, or leave them out with columns=."
         what = "columns hold dates in which the day and the month cannot be told apart"
         refuse(by_look["ambiguous dates"], table.name, what, remedy)
+        by_look["numbers"] += by_look["ambiguous numbers"]  # reading them names the cells
     only_numbers = not lists and not any(roles[role] for role in READERS if role != "numbers")
     is_embedding = chosen and len(roles["numbers"]) >= WIDE  # it takes the encoder's place
-    are_vectors = only_numbers and (is_embedding or not roles["text"])
-    if are_vectors and not any(_has_gaps(table, name) for name in roles["numbers"]):
+    if only_numbers and (is_embedding or not roles["text"]):
         roles["columns"], roles["numbers"] = roles["numbers"], []
     if text and not chosen:
         roles["optional"] = [name for role in READERS for name in roles[role]]
@@ -129,28 +128,38 @@ def _holds_fractions(table: Table, name: str) -> bool:
     return bool(np.any(np.asarray(as_list(table[name].dropna().iloc[0])) % 1))
 
 
-def _has_gaps(table: Table, name: str) -> bool:
-    values = table[name]
-    return values.hasnans or (
-        values.dtype.kind not in "iuf" and len(known_cells(values)) < len(values)
-    )
+def as_table_numbers(roles: Roles) -> Roles:
+    """Return the roles with the "columns" read into the table, where they need not be float32."""
+    plain, roles = roles["columns"], {**roles, "columns": []}
+    roles["numbers"] = list(dict.fromkeys(plain + roles.get("numbers", [])))
+    roles["only for rules"] = [
+        name for name in roles.get("only for rules", []) if name not in plain
+    ]
+    return {role: names for role, names in roles.items() if names}
 
 
-def _add_tested(table: Table, roles: Roles, rules: list[Rule]) -> None:
+def _add_tested(folder: Folder, roles: Roles, rules: list[Rule]) -> None:
     """Add the columns that the rules test, and that are not in the items' table anyway."""
-    typed = {name_key(name) for role in READERS for name in roles.get(role, [])}
-    tested = {}
+    table, tested = folder.items, {}
     for rule in rules:
-        for test in rule.conditions():
-            if test.column is None and not roles["text"]:
-                raise InputError(f"rule {rule.name!r} needs texts, or else the column to test")
-            if test.column is not None and table.find(test.column) is None:
-                raise InputError(f"rule {rule.name!r}: {table.name} has no column {test.column!r}")
-            if test.column is not None:
-                tested[name_key(test.column)] = str(table[test.column].name)
+        for column in [condition.column for condition in rule.conditions()]:
+            if column is None:
+                if not roles["text"]:
+                    raise InputError(
+                        f"rules need texts, or a column to test: {rule.name!r} has none"
+                    )
+            elif column not in table:
+                raise InputError(f"rule {rule.name!r}: {table.name} has no column {column!r}")
+            elif name_key(column) == name_key(folder.options.truth or ""):
+                raise InputError(f"rule {rule.name!r} tests the truth, which may only score")
+            else:
+                tested[name_key(column)] = str(table[column].name)
+    typed = {name_key(name) for role in READERS for name in roles.get(role, [])}
     for key, name in tested.items():
         if key not in typed:
             look = look_of(table, name)
+            if look == "ambiguous dates":
+                raise InputError(f"{table.name}: write the dates of column {name!r} as 2024-01-31")
             roles.setdefault(look if look in READERS else "categories", []).append(name)
             roles.setdefault("only for rules", []).append(name)
     roles["optional"] = [name for name in roles.get("optional", []) if name_key(name) not in tested]
