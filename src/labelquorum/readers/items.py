@@ -8,6 +8,7 @@ import pandas as pd
 
 from labelquorum.data.items import Items, Matrix, Roles, as_edges, as_vectors
 from labelquorum.data.limits import MAX_TEXT
+from labelquorum.data.rules import Rule
 from labelquorum.errors import InputError, refuse
 from labelquorum.readers.cells import READERS, read_column, read_lists
 from labelquorum.readers.folder import Folder
@@ -19,9 +20,13 @@ from labelquorum.readers.rules import rules_of
 from labelquorum.readers.tables import Table
 
 
-def read_items(folder: Folder) -> Items:
-    """Read the items of a fit, and settle the roles of their columns."""
-    table, rules, edges = folder.items, rules_of(folder), None
+def read_items(folder: Folder, rules: list[Rule] | None = None) -> Items:
+    """Read the items of a fit, and settle the roles of their columns.
+
+    `rules` take the place of the folder's file of rules. The columns that they test are kept.
+    """
+    table, edges = folder.items, None
+    rules = rules_of(folder) if rules is None else rules
     items = _read_rows(folder, table, folder.ids, 0, choose_roles(folder, rules))
     if "columns" in items.columns and not _suit_float32(np.asarray(items.vectors)):
         items = _read_rows(folder, table, folder.ids, 0, as_table_numbers(items.columns))
