@@ -98,6 +98,8 @@ def test_what_a_csv_writer_writes_comes_back(read, seed):
 def test_quotes_in_an_unquoted_tsv_are_text(read, texts):
     lines = [f"{k}\t{text}\tv\n" for k, text in enumerate(texts)]
     assert columns(read("a.tsv", "id\ttext\tvote\n" + "".join(lines)))["text"] == texts
+    with_short_row = "id\ttext\tvote\n" + "".join(lines) + "9\tshort\n"
+    assert columns(read("a.tsv", with_short_row))["text"] == [*texts, "short"]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +121,8 @@ def test_an_empty_row_in_one_column_keeps_the_later_rows_in_place(read):
     assert columns(table) == {"label": [None, "cat", None, "dog"]}
     assert [table.positions(n) is not None for n in (3, 4, 6, 7)] == [False, True, True, False]
     assert columns(read("a.csv", 'text\na\n""\n\n')) == {"text": ["a", None]}
+    assert columns(read("a.csv", "Reviews\n\ntext\na\n")) == {"text": ["a"]}
+    assert columns(read("a.csv", "label\n\ntext\na\n")) == {"label": [None, "text", "a"]}
     assert columns(read("a.csv", "id\n1\n\n2\n")) == {"id": ["1", "2"]}
 
 
@@ -126,6 +130,11 @@ def test_empty_rows_of_votes_count_where_they_make_up_the_items(read):
     table = read("a.csv", "a,b\nx,y\n,\ny,\n,\n")
     assert table.positions(4).tolist() == [0, 2]
     assert table.positions(5) is None
+
+
+def test_short_rows_do_not_make_another_mark_the_delimiter(read):
+    assert columns(read("a.csv", "id,tags,approve\n1,a;b\n2,c;d\n3,e;f\n"))["tags"][0] == "a;b"
+    assert list(read("a.tsv", "Title\nid\ta\tb\n1\tx\n2\ty\n").frame) == ["id", "a", "b"]
 
 
 def test_notes_above_a_gap_and_short_rows(read):

@@ -154,6 +154,14 @@ def test_sheets_as_other_programs_write_them(rewrite):
     assert back.to_numpy().tolist() == [[*ROWS[0], "a"], [*ROWS[1], "b"]]
 
 
+def test_results_lie_beyond_merged_cells_and_formulas_without_values():
+    merged = workbook([["id", "text"], [1, "x"], [2, "y"]], ["B1:C1", "B2:C2", "B3:C3"])
+    formulas = workbook([["id", "text"], [1, "x", "=A2"], [2, "y", "=A3"]])
+    for content, kept in ((merged, None), (formulas, "=A2")):
+        back = io.BytesIO(hand_back(content, ["a", "b"])["labels.xlsx"])
+        assert list(openpyxl.load_workbook(back).active.values)[1] == (1, "x", kept, "a")
+
+
 def test_an_empty_row_of_one_column_gets_its_result_and_long_integers_stay_whole():
     content = hand_back(workbook([["text"], ["x"], [], ["z"]]), [1, 10**18 + 1, 3])["labels.xlsx"]
     assert read(content).frame.label.tolist() == [1, str(10**18 + 1), 3]

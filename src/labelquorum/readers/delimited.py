@@ -70,38 +70,46 @@ def _lines(content: bytes) -> Iterator[str]:
 
 
 def _choose_delimiter(sample: list[str], preferred: str | None) -> str:
-    """The delimiter that cuts the most rows into as many cells as it cuts the header."""
+    """The delimiter with which the most rows fit under the header, or else ONE_COLUMN."""
     rows = {mark: list(csv.reader(sample, delimiter=mark)) for mark in DELIMITERS}
-    splitting = [mark for mark in DELIMITERS if sample and len(rows[mark][0]) > 1]
-    if preferred in splitting:
+    in_first_row = [mark for mark in DELIMITERS if sample and len(rows[mark][0]) > 1]
+    if preferred in in_first_row:
         return preferred
-    shares = {mark: _share_like_header(rows[mark]) for mark in DELIMITERS}
-    best = max(DELIMITERS, key=shares.__getitem__)
+    shares = {mark: _share_that_fits(rows[mark]) for mark in DELIMITERS}
+    best = max([*in_first_row, *DELIMITERS], key=shares.__getitem__)
     if shares[best] > 0.5:
         return best
-    if splitting and preferred is None:  # many rows leave out their last cells
-        return max(splitting, key=shares.__getitem__)
-    return ONE_COLUMN
+    if preferred is not None:
+        return preferred if shares[preferred] else ONE_COLUMN
+    return max(in_first_row, key=shares.__getitem__, default=ONE_COLUMN)
 
 
-def _share_like_header(rows: list[list[str]]) -> float:
-    """The share of rows that have the header's number of cells. Rows of one cell are titles."""
+def _share_that_fits(rows: list[list[str]]) -> float:
+    """The share of the rows that are cut as the header is. Rows of one cell above it are titles."""
     top = next((k for k, row in enumerate(rows[: MAX_TITLE_ROWS + 1]) if len(row) > 1), None)
     if top is None:
         return 0.0
-    header, below = rows[top], rows[top + 1 :]
+    header, widths = rows[top], np.array([len(row) for row in rows[top:]])
+    if top == 0:  # a row may leave out its last cells
+        return np.mean((widths > 1) & (widths <= len(header)))
     is_prose = header[1].startswith(" ") or rows[0][0].strip().lower() == "text"
-    if top > 0 and (is_prose or not below):  # not a header under a title, but a column's text
+    if is_prose or len(widths) == 1:  # not a header under a title, but a text under its name
         return 0.0
-    return sum(len(row) == len(header) for row in rows[top:]) / len(rows[top:])
+    return np.mean(widths == len(header))
 
 
 def _has_stray_quotes(content: bytes) -> bool:
-    """Whether a TSV file has a whole row on each line, and quotes that would break those rows."""
-    if b'"' not in content or not any(STRAY_QUOTE.search(line) for line in _lines(content)):
+    """Whether a TSV file has a row on each line, and quotes that would join or break those rows.
+
+    A quoted text that truly spans lines leaves some of them with too few tabs, or with none.
+    """
+    if b'"' not in content:
         return False
-    tabs = np.array([line.count("\t") for line in _lines(content) if line.strip()])
-    return len(set(np.trim_zeros(tabs, "f"))) == 1
+    strays = {line.count("\t") for line in _lines(content) if STRAY_QUOTE.search(line)}
+    if not strays:
+        return False
+    tabs = np.trim_zeros([line.count("\t") for line in _lines(content) if line.strip()], "f")
+    return strays == {tabs[0]} and min(tabs) > 0 and max(tabs) == tabs[0]
 
 
 def _parse(content: bytes, name: str, delimiter: str, quoting: int) -> pd.DataFrame:

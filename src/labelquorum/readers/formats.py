@@ -23,7 +23,7 @@ def is_table(name: str | Path) -> bool:
 
 def is_parquet(path: Path) -> bool:
     """Whether `path` is a Parquet file, or a folder of Parquet parts."""
-    if path.suffix.lower() == ".parquet":
+    if suffix_of(path) == ".parquet":
         return True
     if not path.is_dir():
         return False
@@ -72,7 +72,7 @@ def _is_part(path: Path) -> bool:
     """Whether `path` is a Parquet file, or a partition such as `year=2026`."""
     if path.is_dir():
         return "=" in path.name and is_parquet(path)
-    return path.suffix.lower() == ".parquet"
+    return suffix_of(path) == ".parquet"
 
 
 def _natural_order(path: Path) -> str:

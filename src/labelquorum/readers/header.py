@@ -9,6 +9,7 @@ from labelquorum.errors import InputError, refuse
 
 MAX_TITLE_ROWS = 5
 SAMPLE_ROWS = 1000  # enough to tell the header
+KNOWN = {"id", "text", "label"}  # names that show a row to be the header
 NAMING_COLUMNS = {"id", "name", "image"}  # these say what a row is, so its place does not matter
 
 
@@ -36,6 +37,11 @@ def find_header(cells: pd.DataFrame, name: str) -> int:
     top = counts.head(MAX_TITLE_ROWS + 1)
     if filled.iloc[:2].to_numpy().tolist() == [[False, True], [True, True]]:
         return top.index[0]  # one column beside an unnamed index
+    if filled.shape[1] == 1:  # a title can be told from the name only by a gap and a known name
+        column = cells[filled.columns[0]]
+        below_gap = [row for row in top.index[1:] if row - 1 not in top.index]
+        named = [row for row in [top.index[0], *below_gap] if name_key(str(column[row])) in KNOWN]
+        return named[0] if named else top.index[0]
 
     # Notes and groups of columns leave columns without a name. So may a faulty header, and
     # therefore a wider row below counts only if it follows an empty row, or holds a known name.
@@ -44,7 +50,7 @@ def find_header(cells: pd.DataFrame, name: str) -> int:
     if widest > first and not filled.loc[first].iloc[1:].all():
         follows_gap = widest - 1 not in top.index and top[widest] > top[first] + 1
         names = {name_key(str(cell)) for cell in cells.loc[widest]}
-        if follows_gap or names & {"id", "text"}:
+        if follows_gap or names & KNOWN:
             return widest
     return first
 

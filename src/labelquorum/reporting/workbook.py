@@ -22,6 +22,7 @@ SHEET_DATA = re.compile(r"<(\w+:|)sheetData[^>]*>(.*)</\1sheetData>", re.DOTALL)
 ROW = re.compile(r"<(?:\w+:)?row\b([^>]*?)(?:/>|>(.*?)</(?:\w+:)?row>)", re.DOTALL)
 EMPTY_CELL = re.compile(r"<((?:\w+:)?c)\b([^>]*?)(?:/>|></\1>)")
 CELL = re.compile(r"<(?:\w+:)?c\b([^>]*)>")
+MERGE = re.compile(r'mergeCell ref="([^"]+)"')
 ADDRESS = re.compile(r"""\sr=["']([A-Z]*)(\d+)["']""")
 # What XML cannot hold or would change, and text that looks like Excel's escape for those.
 UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -82,7 +83,11 @@ def _with_cells(sheet: str, added: dict[int, tuple[Any, ...]]) -> tuple[str, int
         address = ADDRESS.search(attributes)
         number = int(address[2]) if address else number + 1
         rows[number] = re.sub(r"""\s(r|spans)=["'][^"']*["']""", "", attributes), cells
-    used = max(_width(cells) for _, cells in rows.values())
+    merges = [range_boundaries(cells) for cells in MERGE.findall(sheet, data.end())]
+    used = max(
+        [_width(cells) for _, cells in rows.values()]
+        + [right for _, _, right, bottom in merges if bottom >= min(added)]
+    )
 
     def if_left_of_results(empty: re.Match[str]) -> str:
         return empty[0] if 0 < _column(empty[2]) <= used else ""
