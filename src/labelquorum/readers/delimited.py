@@ -91,11 +91,11 @@ def _share_that_fits(rows: list[list[str]]) -> float:
         return 0.0
     header, widths = rows[top], np.array([len(row) for row in rows[top:]])
     if top == 0:  # a row may leave out its last cells
-        return np.mean((widths > 1) & (widths <= len(header)))
+        return float(np.mean((widths > 1) & (widths <= len(header))))
     is_prose = header[1].startswith(" ") or rows[0][0].strip().lower() == "text"
     if is_prose or len(widths) == 1:  # not a header under a title, but a text under its name
         return 0.0
-    return np.mean(widths == len(header))
+    return float(np.mean(widths == len(header)))
 
 
 def _has_stray_quotes(content: bytes) -> bool:
