@@ -189,9 +189,8 @@ class Runs:
         files = files_in(folder)
         with reaching(self.out) as (store, path):
             for name in sorted(files, key=lambda name: (name != MANIFEST, name == VERSIONS)):
-                target = f"{path}/runs/{folder.name}/{name}"
-                store.makedirs(target.rpartition("/")[0], exist_ok=True)
-                store.put_file(str(files[name]), target)
+                # Paths in lists are taken as they are, and not as patterns.
+                store.put([str(files[name])], [f"{path}/runs/{folder.name}/{name}"])
             store.pipe_file(f"{path}/latest", f"runs/{folder.name}".encode())
 
 
