@@ -13,7 +13,7 @@ def main(args: Sequence[str] | None = None, **kwargs: Any) -> Any:
     kwargs.setdefault("standalone_mode", not hasattr(sys, "ps1"))  # a prompt must not exit
     if args and (args[0] == "--version" or not args[0].startswith("-")):
         return cli.main(args, **kwargs)
-    cli._use_project("conf" if Path("conf/base").is_dir() else str(cli.PACKAGED_CONF))
+    cli.use_project("conf" if Path("conf/base").is_dir() else str(cli.PACKAGED_CONF))
     from kedro.framework.cli.project import run
     from kedro.framework.project import configure_project
 

@@ -32,8 +32,8 @@ FLAGS = {
     "id": "The column of ids.",
     "text": "A column of text. May be repeated.",
     "sheet": "The sheet of an xlsx file.",
-    "votes": "Columns of votes, joined by commas, or a file.",
-    "gold": "A column or a file of trusted labels.",
+    "votes": "Columns or files of votes, joined by commas. May be repeated.",
+    "gold": "A column or a file of trusted labels. May be repeated.",
     "candidates": "A file of labels that say: one of these.",
     "coverage": "The share of label sets that hold the true label.  [default: 0.9]",
     "truth": "A column or a file of answers, which only score.",
@@ -41,6 +41,8 @@ FLAGS = {
     "device": "auto, cpu or cuda.  [default: auto]",
     "scheduler": "A Dask scheduler's address, on whose workers to encode and score.",
 }
+LISTS = ("text", "votes", "gold", "classes", "sources", "methods")  # repeating one adds to it
+SINGLE_INPUTS = ("features", "candidates", "truth", "rules")  # repeating one would drop a file
 READING = "out features id text sheet votes coverage truth device scheduler"
 FITTING = f"{READING} classes seed holdout encoder sources gold candidates rules"
 conf_source_option = click.option(
@@ -52,11 +54,14 @@ conf_source_option = click.option(
 
 
 def _pipeline_options(flags: str, required: str = "out") -> Callable[[Any], Any]:
-    """DATA, the parameters that have `flags`, and the options that every pipeline takes."""
+    """Add DATA, the parameters in `flags`, and the options that every pipeline takes."""
     options = [click.argument("data")]
     options += [
         click.option(
-            f"--{name}", help=help_, required=name in required.split(), multiple=name == "text"
+            f"--{name}",
+            help=help_,
+            required=name in required.split(),
+            multiple=name in LISTS + SINGLE_INPUTS,
         )
         for name, help_ in FLAGS.items()
         if name in flags.split()
@@ -86,8 +91,8 @@ def quiet_start() -> None:
     atexit.register(gc.freeze)
 
 
-def _use_project(conf_source: str) -> None:
-    """Kedro reads these when it is first imported."""
+def use_project(conf_source: str) -> None:
+    """Point Kedro at this project. It reads these variables when it is first imported."""
     quiet_start()
     os.environ["LABELQUORUM_CONF"] = conf_source
     os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(PACKAGED_CONF / "logging.yml"))
@@ -143,33 +148,43 @@ def prune(out: str | None, keep: int, cache: bool) -> None:
     click.echo(f"Freed {freed / 1e6:,.1f} MB.")
 
 
+def _flag_value(name: str, given: Any) -> Any:
+    """Return the parameter that a flag sets, or None. One that may be repeated comes as a tuple."""
+    from labelquorum.readers.formats import is_table
+
+    if not isinstance(given, tuple):
+        return given
+    if name in SINGLE_INPUTS and len(given) > 1:
+        raise click.UsageError(f"--{name} takes one value, and was given {len(given)}")
+    if name in ("text", "votes", "gold"):  # a comma may be part of a column's name
+        return list(given) or None
+    if len(given) == 1 and (name in SINGLE_INPUTS or "," not in given[0] or is_table(given[0])):
+        return given[0]
+    return [part.strip() for value in given for part in value.split(",")] or None
+
+
 def _run_pipeline(
     name: str,
     params: tuple[str, ...],
     env: str | None,
     conf_source: str,
-    text: tuple[str, ...],
     **flags: Any,
 ) -> None:
-    _use_project(conf_source)
+    use_project(conf_source)
     sys.path.append(str(Path.cwd()))  # for sources that are functions of the user's
     from kedro.framework.project import configure_project, settings
     from omegaconf import OmegaConf
 
-    from labelquorum.readers.formats import is_table
-
     pairs = [pair.strip() for group in params for pair in group.split(",") if pair.strip()]
-    if bad := [pair for pair in pairs if "=" not in pair]:
+    bad = [pair for pair in pairs if "=" not in pair]
+    if bad:
         raise click.ClickException(f"--params takes KEY=VALUE, not {bad[0]!r}. Join lists with +.")
     values: Any = OmegaConf.to_container(OmegaConf.from_dotlist(pairs))
-    values |= {name: value for name, value in flags.items() if value is not None}
-    values |= {"text": list(text)} if text else {}
-    for flag in ("classes", "sources", "votes", "methods"):
-        if "," in (flags.get(flag) or "") and not is_table(flags[flag]):
-            values[flag] = [part.strip() for part in flags[flag].split(",")]
+    given = {name: _flag_value(name, value) for name, value in flags.items()}
+    values |= {name: value for name, value in given.items() if value is not None}
     configure_project("labelquorum")
     with settings.SESSION_CLASS.create(
-        project_path=Path.cwd(), env=env, runtime_params=values
+        project_path=Path.cwd(), env=env, conf_source=conf_source, runtime_params=values
     ) as session:
         session.run(pipeline_names=[name])
 
@@ -183,7 +198,7 @@ def _run_pipeline(
 @conf_source_option
 def ui(out: str, mlflow_port: int, viz_port: int, conf_source: str) -> None:
     """Serve the MLflow UI and Kedro-Viz on 127.0.0.1, until interrupted."""
-    _use_project(conf_source)
+    use_project(conf_source)
     from kedro_viz.server import run_server
 
     host = "127.0.0.1"

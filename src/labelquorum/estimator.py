@@ -1,9 +1,10 @@
-"""The scikit-learn face of the pipeline."""
+"""The scikit-learn face of the fit."""
 
 import warnings
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from os import PathLike, fspath
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,16 +13,26 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from labelquorum.data.items import Items, as_vectors
-from labelquorum.data.names import as_text
-from labelquorum.data.opinions import known_classes
+from labelquorum.common.folds import renumbering_of
+from labelquorum.data.names import as_text, class_key
+from labelquorum.data.opinions import class_indices, known_classes
 from labelquorum.errors import InputError
+from labelquorum.model import Model
 from labelquorum.nn.devices import resolve_device
-from labelquorum.parameters import parse_parameters
-from labelquorum.readers.arrays import as_given, candidate_rows, edge_matrix, gold_rows, vote_rows
-from labelquorum.readers.candidates import encode_candidates
-from labelquorum.readers.labels import NO_GOLD, NO_VOTES, drop_abstentions, gather_opinions
+from labelquorum.parameters import Parameters, parse_parameters
+from labelquorum.readers.abstentions import abstention_keys
+from labelquorum.readers.arrays import Arguments, items_frame
+from labelquorum.readers.candidates import encode_candidates, read_candidates
+from labelquorum.readers.folder import Folder
+from labelquorum.readers.gold import read_gold
+from labelquorum.readers.items import read_items, read_part
+from labelquorum.readers.opinions import read_opinions
+from labelquorum.readers.options import InputOptions
+from labelquorum.readers.rules import parse_rules
+from labelquorum.readers.votes import read_votes
+from labelquorum.readers.written import as_array, as_written, written_labels
 from labelquorum.reporting.tables import sources_table
+from labelquorum.scoring.saved import EstimatorState, load_state, save_estimator
 from labelquorum.stages import Fit
 from labelquorum.uncertainty.conformal import Calibration
 from labelquorum.uncertainty.prediction import explain, guarantee
@@ -33,17 +44,20 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     classes : a count, a list of names, or a mapping from names to descriptions. By default, the
-        labels in the votes and the gold.
-    method, sources, encoder, abstain, unknown_votes, device : as the pipeline's parameters.
+        labels in the votes, the rules and the gold.
+    rules : the path of a YAML file, or a list of mappings with the same fields.
+    text, columns : the columns of a DataFrame that are its text and its features.
+    method, sources, encoder, abstain, unknown_votes, holdout, device : as in the command.
     idnc, ccnc : mappings of the settings to change.
     random_state : int, RandomState or None.
 
     Attributes
     ----------
-    classes_ : (C,) the labels, as they were given; 0 to C - 1 for unnamed clusters.
+    classes_ : (C,) the labels as they were given, sorted; 0 to C - 1 for unnamed clusters.
     labels_ : (N,) each fitted item's label, which draws on its votes and gold too.
     label_distributions_ : (N, C) the probabilities behind `labels_`.
     sources_ : DataFrame with a row per source, as `sources.csv`.
+    notes_ : sentences on how the input was read, such as the role of each column.
     model_ : the fitted `Model`.
     """
 
@@ -54,8 +68,12 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         method: str = "quorum",
         sources: str | Sequence[str] = "default",
         encoder: str | None = None,
+        rules: Any = None,
+        text: str | Sequence[str] | None = None,
+        columns: str | Sequence[str] | None = None,
         abstain: Any = None,
         unknown_votes: str = "error",
+        holdout: float = 0.0,
         idnc: Mapping[str, Any] | None = None,
         ccnc: Mapping[str, Any] | None = None,
         device: str = "auto",
@@ -65,8 +83,12 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self.method = method
         self.sources = sources
         self.encoder = encoder
+        self.rules = rules
+        self.text = text
+        self.columns = columns
         self.abstain = abstain
         self.unknown_votes = unknown_votes
+        self.holdout = holdout
         self.idnc = idnc
         self.ccnc = ccnc
         self.device = device
@@ -74,99 +96,84 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(
         self, X: Any, y: Any = None, *, gold: Any = None, candidates: Any = None, edges: Any = None
-    ) -> "QuorumClassifier":
-        """Fit on X, (N, D) features or N texts.
+    ) -> Self:
+        """Fit on X: (N, D) features, a DataFrame, N texts or N images.
 
-        `y` holds the votes: (N,), (N, M), or a long DataFrame of task, worker and label, where a
-        task is a value of X's index or else a row number. `gold` is (N,). In both, None, NaN and -1
-        mean no label. `candidates` is a collection of labels per item, an (N, C) matrix of marks or
-        possibility degrees, a DataFrame like the pipeline's table, or a `Credal` batch. `edges` is
-        (E, 2) row numbers, or a sparse (N, N) adjacency matrix.
+        `y` holds the votes: (N,), (N, M), or a long frame of task, worker and label. `gold` is (N,)
+        or a frame of id and label. In both, None, NaN and -1 mean no label. `candidates` is a
+        collection of labels per item, an (N, C) matrix of marks or possibility degrees, a frame, or
+        a `Credal` batch. `edges` is (E, 2) row numbers, or a sparse (N, N) adjacency matrix.
         """
-        settings = self.get_params() | {"idnc": self.idnc or {}, "ccnc": self.ccnc or {}}
-        seed = settings.pop("random_state")
-        seed = (
-            seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
-        )
-        counted = self.classes is None or isinstance(self.classes, int | np.integer | str)
-        given = [] if counted else list(self.classes)
-        options = parse_parameters(
-            settings
-            | {"seed": seed, "classes": self.classes if counted else list(map(as_text, given))}
-        )
-        declared = options.classes
-        if isinstance(declared, str):
-            raise InputError("classes must be a count, a list or a mapping")
-        if all(labels is None for labels in (y, gold, candidates, declared)):
+        parameters = self._parameters()
+        if all(part is None for part in (y, gold, candidates, self.classes, self.rules)):
             raise InputError(
                 "QuorumClassifier requires y to be passed, but the target y is None: set classes"
             )
+        renumbering = renumbering_of(QuorumClassifier)
+        if renumbering:
+            y = renumbering.inverse_transform(y)
+        arguments = self._arguments(X, edges, fitting=True)
+        arguments.add_labels(self._declared(), y, gold, candidates)
+        if isinstance(self.classes, Mapping):
+            arguments.add_descriptions(self.classes)
+        folder = arguments.folder(parameters)
+        if self.rules is not None and parameters.rules is None:
+            folder.rules = parse_rules(self.rules, "rules")
+        written = written_labels(folder, self._declared())
+        items = read_items(folder)
+        opinions = read_opinions(folder, items)
 
-        items = self._items(X, edges, reset=True)
-        index, names = _index(X, items), declared if isinstance(declared, list) else []
-        votes = NO_VOTES
-        if y is not None:
-            votes = drop_abstentions(vote_rows(y, index, given), options.abstain, names, "y")
-        descriptions = list(self.classes.values()) if isinstance(self.classes, Mapping) else names
-        opinions = gather_opinions(
-            index,
-            items.held_out,
-            declared,
-            votes,
-            NO_GOLD if gold is None else gold_rows(gold, index, given, names),
-            candidates=(
-                NO_GOLD if candidates is None else candidate_rows(candidates, index, given, names)
-            ),
-            descriptions=descriptions if items.texts is not None and names else None,
-            unknown_votes=options.unknown_votes,
-            where="y",
-        )
-
-        fit = Fit(options, items, opinions)
-        self.model_, verdict = fit["model"], fit["verdict"]
-        self.classes_ = (
-            as_given(opinions.classes, given)
-            if opinions.named
-            else np.arange(len(opinions.classes))
-        )
-        self.label_distributions_ = verdict.probabilities
-        self.labels_ = self.classes_[verdict.probabilities.argmax(1)]
+        fit = Fit(parameters, items, opinions)
+        self._adopt(fit["model"], as_written(opinions.classes, written))
+        if renumbering:
+            self.classes_ = self._column_numbers(renumbering.classes_, parameters.abstain)
+        self._set_labels(fit["verdict"].probabilities)
+        n_fitted = int((~items.held_out).sum())
         self.sources_ = sources_table(
-            fit["quorum"], fit["training"]["gamma"], verdict, opinions.classes, len(items)
+            fit["quorum"], fit["training"]["gamma"], fit["verdict"], opinions.classes, n_fitted
         )
+        self.notes_ = folder.notes
         return self
 
     def predict_proba(self, X: Any, *, edges: Any = None) -> np.ndarray:
-        """(N, C), in the order of `classes_`."""
-        check_is_fitted(self)
-        return self.model_.probabilities(
-            self._items(X, edges, reset=False), resolve_device(self.device)
-        )
+        """Return (N, C) probabilities, in the order of `classes_`."""
+        return self._probabilities(self._batch(X, edges))[:, self._order]
 
     def predict(self, X: Any, *, edges: Any = None) -> np.ndarray:
+        """Return the likeliest class of each item."""
         best = self.predict_proba(X, edges=edges).argmax(1)
         return self.classes_[best]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, edges: Any = None) -> float:
+        """Return the accuracy on the items that `y` labels. `y` takes any form that `fit` takes.
+
+        An item with several votes counts once, by the share of them that agree with `predict`.
+        """
+        folder = self._batch(X, edges, y=y)
+        names, predicted = self._names(), self._probabilities(folder).argmax(1)
+        votes, _ = read_votes(folder, None, names)
+        if not len(votes):
+            raise InputError("y holds no label to score by")
+        agrees = class_indices(votes.label, names) == predicted[votes.item]
+        weights = votes.reindex(columns=["probability"]).probability.fillna(1)
+        right = (weights * agrees).groupby(votes.item).sum() / weights.groupby(votes.item).sum()
+        by_item = None if sample_weight is None else np.asarray(sample_weight)[right.index]
+        return float(np.average(right, weights=by_item))
+
     def calibrate(
         self, X: Any, y: Any = None, *, candidates: Any = None, edges: Any = None
-    ) -> "QuorumClassifier":
+    ) -> Self:
         """Calibrate on items drawn at random that `fit` has not seen, by their gold `y` or else by
         their `candidates`. Rows with no label are skipped. No label or probability changes."""
         if (y is None) == (candidates is None):
             raise InputError("calibrate takes either y or candidates")
-        probabilities, classes = (
-            self.predict_proba(X, edges=edges),
-            [str(as_text(c)) for c in self.classes_],
-        )
-        index, given = _index(X, probabilities), list(self.classes_)
-        rows = (
-            candidate_rows(candidates, index, given, classes)
-            if y is None
-            else gold_rows(y, index, given, classes)
-        )
-        item, labels = rows.item.to_numpy(np.int64), known_classes(rows.label, classes, "calibrate")
+        folder = self._batch(X, edges, gold=y, candidates=candidates)
+        names, probabilities = self._names(), self._probabilities(folder)
+        rows = read_candidates(folder, None) if y is None else read_gold(folder, None, names)
+        item, labels = rows.item.to_numpy(np.int64), known_classes(rows.label, names, "calibrate")
         if y is None:
-            sets = encode_candidates(rows.assign(label=labels), len(classes), index, "candidates")
+            indexed = rows.assign(label=labels)
+            sets = encode_candidates(indexed, len(names), folder.ids.array, "candidates")
             item, labels = sets.item, sets.labels().support().numpy()
         self.model_ = replace(self.model_, calibration=Calibration.of(probabilities[item], labels))
         return self
@@ -174,21 +181,111 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     def predict_set(
         self, X: Any, coverage: float = 0.9, *, per_class: bool = False, edges: Any = None
     ) -> np.ndarray:
-        """(N, C) boolean sets, none empty, that hold the true label at the rate `coverage`."""
-        calibration, coverage = (
-            self._calibration(),
-            parse_parameters({"coverage": coverage}).coverage,
-        )
+        """Return (N, C) boolean sets, none empty, that hold the true label at that `coverage`."""
+        calibration = self._calibration()
+        coverage = parse_parameters({"coverage": coverage}).coverage
         promised = guarantee(len(self.classes_), coverage, per_class, new=calibration)
         if promised["items"]["new"]["labels"] < promised["labels_needed"]:
             warnings.warn(explain(promised)[0], stacklevel=2)
-        return calibration.sets(self.predict_proba(X, edges=edges), coverage, per_class)
+        probabilities = self._probabilities(self._batch(X, edges))
+        return calibration.sets(probabilities, coverage, per_class)[:, self._order]
 
     def predict_confidence(self, X: Any, *, edges: Any = None) -> np.ndarray:
-        """(N, 3) the chance that `predict` is right, with a lower and an upper bound."""
-        if not (calibration := self._calibration()).has_gold:
+        """Return (N, 3): the chance that `predict` is right, its lower and its upper bound."""
+        calibration = self._calibration()
+        if not calibration.has_gold:
             raise InputError("candidates cannot calibrate confidence: call calibrate with gold")
-        return calibration.confidences(self.predict_proba(X, edges=edges))
+        return calibration.confidences(self._probabilities(self._batch(X, edges)))
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write a folder that `load` and `labelquorum score --model` read. Nothing is pickled."""
+        check_is_fitted(self)
+        save_estimator(self.model_, EstimatorState.of(self, self._values), folder)
+
+    @classmethod
+    def load(cls, location: str | PathLike[str]) -> Self:
+        """Return the estimator that `save` wrote, or one with the model in a run's `out`."""
+        model, state = Model.load(fspath(location)), load_state(fspath(location))
+        if state is None:
+            state = EstimatorState({"classes": model.classes}, model.classes)
+        estimator = cls(**state.arguments())
+        estimator._adopt(model, as_array(state.classes))
+        vars(estimator).update(state.attributes())
+        if state.label_distributions is not None:
+            estimator.labels_ = estimator.classes_[state.label_distributions.argmax(1)]
+        return estimator
+
+    def _declared(self) -> list[Any] | None:
+        """Return the classes that were declared as a collection of values."""
+        is_count_or_text = self.classes is None or isinstance(self.classes, int | np.integer | str)
+        return None if is_count_or_text else list(self.classes)
+
+    def _parameters(self) -> Parameters:
+        values, declared = self.get_params(), self._declared()
+        seed = values.pop("random_state")
+        is_seed = isinstance(seed, int | np.integer)
+        values["seed"] = seed if is_seed else check_random_state(seed).randint(2**31)
+        if declared is not None:
+            values["classes"] = [as_text(name) for name in declared]
+        values["rules"] = fspath(self.rules) if isinstance(self.rules, str | PathLike) else None
+        return parse_parameters({name: v for name, v in values.items() if v is not None})
+
+    def _arguments(self, X: Any, edges: Any, fitting: bool) -> Arguments:
+        """Take X as a table, or else as a matrix that scikit-learn checks."""
+        if fitting:
+            for name in ("n_features_in_", "feature_names_in_"):
+                vars(self).pop(name, None)
+        names = getattr(self, "feature_names_in_", None)
+        kind = None if fitting else self.model_.featurizer.kind
+        frame = items_frame(X, kind, names)
+        was_matrix = not fitting and not set(self.model_.columns) - {"id"}
+        if frame is not None and was_matrix and len(frame.select_dtypes("number").columns):
+            frame = None
+        if frame is None:
+            matrix = validate_data(self, X, reset=fitting, accept_sparse="csr", dtype=np.float32)
+            return Arguments(X, pd.DataFrame(index=range(matrix.shape[0])), matrix, edges)
+        if fitting and hasattr(X, "columns"):
+            self.n_features_in_ = frame.shape[1]
+            self.feature_names_in_ = frame.columns.astype(str).to_numpy(object)
+        return Arguments(X, frame, None, edges)
+
+    def _batch(self, X: Any, edges: Any, **labels: Any) -> Folder:
+        check_is_fitted(self)
+        arguments = self._arguments(X, edges, fitting=False)
+        arguments.add_labels(self._values.tolist(), **labels)
+        abstain = InputOptions(abstain=self.abstain).abstain or []
+        if np.ndim(labels.get("y")) == 1:  # one column may be the truth, where a class is a class
+            classes = set(map(class_key, self._names()))
+            abstain = [value for value in abstain if class_key(value) not in classes]
+        return arguments.folder(InputOptions(abstain=abstain or None), fitting=False)
+
+    def _probabilities(self, folder: Folder) -> np.ndarray:
+        """Return (N, C) in the model's own order of classes."""
+        items = read_part(folder, folder.items, folder.ids, 0, self.model_.columns)
+        items = replace(items, edges=folder.edges())
+        return self.model_.probabilities(items, resolve_device(self.device))
+
+    def _adopt(self, model: Model, values: np.ndarray) -> None:
+        """Take a model, with `values` for its classes. scikit-learn needs `classes_` sorted."""
+        is_mixed = values.dtype == object
+        self.model_, self._values = model, values
+        self._order = np.argsort(values.astype(str) if is_mixed else values)
+        self.classes_ = values[self._order]
+
+    def _set_labels(self, probabilities: np.ndarray) -> None:
+        self.label_distributions_ = probabilities[:, self._order]
+        self.labels_ = self.classes_[np.argsort(self._order)[probabilities.argmax(1)]]
+
+    def _names(self) -> list[str]:
+        """Return the classes as the user writes them, as text and in the model's order."""
+        return [str(as_text(value)) for value in self._values]
+
+    def _column_numbers(self, seen: np.ndarray, abstain: list[str] | None) -> np.ndarray:
+        """Return the column of each class in `cross_val_predict`'s result: its rank among the
+        labels that are no abstention."""
+        silent = abstention_keys(abstain, list(map(class_key, self._names())))
+        labels = [value for value in seen if class_key(as_text(value) or "nan") not in silent]
+        return np.searchsorted(np.union1d(labels, self.classes_), self.classes_)
 
     def _calibration(self) -> Calibration:
         check_is_fitted(self)
@@ -196,26 +293,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
             raise NotFittedError("nothing is calibrated: call calibrate(X_gold, y_gold) first")
         return self.model_.calibration
 
-    def _items(self, X: Any, edges: Any, reset: bool) -> Items:
-        texts = vectors = None
-        if (
-            isinstance(X, list | tuple | pd.Series | np.ndarray)
-            and getattr(X, "ndim", 1) == 1
-            and any(isinstance(x, str) for x in X)
-        ):
-            texts = pd.Series(X, dtype="string").fillna("").tolist()
-        else:
-            X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float32)
-            vectors = as_vectors(X, "X", range(X.shape[0]))
-        n_items = len(texts) if texts is not None else X.shape[0]
-        graph = None if edges is None else edge_matrix(edges, n_items)
-        return Items(np.zeros(n_items, bool), texts, None, vectors, graph)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _index(X: Any, rows: Sized) -> pd.Index:
-    return X.index if isinstance(X, pd.DataFrame | pd.Series) else pd.RangeIndex(len(rows))

@@ -42,7 +42,7 @@ def test_bad_candidates_are_named(read, table, message):
 
 
 def test_a_few_are_set_aside_unless_gold_calibrates_or_the_table_says_which(read):
-    items = {"items.csv": "id,x\n" + "".join(f"{k},{k % 7}\n" for k in range(400))}
+    items = {"items.csv": "id,x\n" + "".join(f"{k},{k / 7}\n" for k in range(400))}
     rows = [f"{k},{k % 2}" for k in range(400)]
     files = items | {"candidates.csv": "id,label\n" + "\n".join(rows)}
     _, read_items, opinions = read(files, holdout=0.25)

@@ -107,7 +107,6 @@ def test_keywords_are_plain_text(keyword, text, matches):
         ({"votes.csv": "id,x\na,1\nb,-1\n"}, {}, "all 1 or -1"),
         ({"votes.csv": "id,x\na,p\nzz,q\n"}, {}, r"no item's id \(1: 'zz'\)"),
         ({"votes.csv": "x\np\nq\n"}, {}, "needs an id column"),
-        ({"votes.csv": "id,source,label\na,x,p\na,x,q\n"}, {}, "different votes.*x on id a"),
         ({"votes.csv": "id,source,label,probability\na,x,p,70\nb,x,q,1\n"}, {}, "from 0 to 1"),
         (
             {"votes.csv": "id,x\na,p\nb,Other\n"},

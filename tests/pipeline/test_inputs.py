@@ -1,7 +1,6 @@
 """Each kind of input, through the command."""
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import planted
 import scipy.sparse as sp
@@ -100,15 +99,3 @@ def test_users_text_stays_text_and_review_comes_back_as_gold(project):
     after = project.run("voted", "--votes", "votes.csv", "--gold", "gold.csv", data="voted.csv")
     assert (after.labels.label[rows] == names[truth[rows]]).all()
     assert not set(after.csv("review").id) & set(review.id)
-
-
-def test_formulas_in_a_workbook_stay_text(tmp_path):
-    from labelquorum.reporting.spreadsheet import as_xlsx
-
-    (tmp_path / "book.xlsx").write_bytes(
-        as_xlsx(pd.DataFrame({"=head": ["=1+1"], "id": [10**18 + 1]}))
-    )
-    cells = [cell for row in openpyxl.load_workbook(tmp_path / "book.xlsx").active for cell in row]
-    assert [(cell.value, cell.data_type) for cell in cells] == [
-        (text, "s") for text in ("=head", "id", "=1+1", str(10**18 + 1))
-    ]

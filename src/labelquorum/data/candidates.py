@@ -48,7 +48,7 @@ class Candidates:
         return Candidates(self.form, self.item[kept], self.bounds[:, kept]) if kept.any() else None
 
     def restrict(self, probabilities: np.ndarray) -> np.ndarray:
-        """All items' (N, C) probabilities, each moved to the nearest that its candidates allow."""
+        """Move each item's row of (N, C) probabilities to the nearest that its candidates allow."""
         restricted = probabilities.copy()
         restricted[self.item] = self.labels().project(torch.from_numpy(restricted[self.item]))
         return restricted

@@ -9,39 +9,45 @@ import pandas as pd
 
 # Text that a spreadsheet would run. A plain number is not, whatever its sign.
 FORMULA = re.compile(r"(?![+-][\d.,]+([eE][+-]?\d+)?$)'*[=+\-@\t\r]")
+WHOLE_NUMBER = re.compile(r"([+-]?\d+)\.0+")
+INDEX_LIKE = re.compile(r"|index|level_0|unnamed: \d+|__index_level_\d+__")  # pandas adds these
+INTEGER = re.compile(r"-?\d+")
 
 
 def name_key(name: str) -> str:
-    """The form in which column and class names are compared."""
+    """Return the form in which the names of columns and sources are compared."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
+def class_key(name: str) -> str:
+    """Return the form in which labels are compared. `True`, `+1` and `1` are one class."""
+    key = " ".join(name_key(name).split()).replace("\N{MINUS SIGN}", "-")
+    return {"true": "1", "false": "0"}.get(key) or re.sub(r"^\+(?=\d+$)", "", key)
+
+
 def as_text(value: Any) -> str | None:
-    """A cell as text, so that 1, 1.0 and " 1" agree across formats. None for an empty cell."""
+    """Return a cell as text, so that 1, 1.0 and " 1" agree across formats. None if it is empty."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return None
     if isinstance(value, float | np.floating) and value.is_integer():
         value = int(value)
     text = str(value).strip()
-    if FORMULA.match(text):  # the apostrophe that keeps it text in a spreadsheet
+    if FORMULA.match(text):  # drop the apostrophe that keeps it text in a spreadsheet
         text = text.lstrip("'")
-    whole, point, fraction = text.partition(".")
-    return (
-        whole if point and whole.lstrip("-").isdigit() and set(fraction) == {"0"} else text
-    ) or None
+    number = WHOLE_NUMBER.fullmatch(text)
+    return number[1] if number else text or None
 
 
 def as_texts(values: pd.Series) -> pd.Series:
-    """`as_text` of each cell."""
+    """Apply `as_text` to each cell."""
     codes, distinct = pd.factorize(values)
-    spellings = np.array(
-        [*map(str if values.dtype.kind in "iu" else as_text, distinct), None], object
-    )
-    return pd.Series(spellings[codes], index=values.index, dtype=object)
+    convert = str if values.dtype.kind in "iu" else as_text
+    texts = np.array([*map(convert, distinct), None], object)
+    return pd.Series(texts[codes], index=values.index, dtype=object)
 
 
 def with_one_spelling(names: pd.Series) -> pd.Series:
-    """`as_texts`, with one spelling for names that `name_key` makes equal."""
+    """Apply `as_texts`, and give the names that `name_key` makes equal the same spelling."""
     names = as_texts(names)
     distinct = sorted(names.dropna().unique(), reverse=True)
     chosen = {name_key(name): name for name in distinct}

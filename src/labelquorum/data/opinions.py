@@ -8,7 +8,7 @@ import pandas as pd
 
 from labelquorum.data.candidates import Candidates
 from labelquorum.data.evidence import Evidence
-from labelquorum.data.names import name_key
+from labelquorum.data.names import class_key
 from labelquorum.data.rules import Rule
 from labelquorum.data.votes import Votes
 from labelquorum.errors import examples, refuse
@@ -27,15 +27,13 @@ class Opinions:
     calibration_candidates: Candidates | None = None
 
     def evidence(self, votes: Votes, held_out: np.ndarray) -> Evidence:
-        """What trains, with `votes` in place of the user's own."""
-        evidence, aside = (
-            Evidence(votes, self.gold, ~held_out, self.candidates),
-            self.calibration_candidates,
-        )
+        """Return what trains, with `votes` in place of the user's own."""
+        evidence = Evidence(votes, self.gold, ~held_out, self.candidates)
+        aside = self.calibration_candidates
         return evidence.without(aside.item) if aside else evidence
 
     def renamed(self, classes: list[str]) -> "Opinions":
-        """With the names that the clusters kept from an earlier run, which the gold speaks of."""
+        """Return these opinions under the names that the clusters kept from an earlier run."""
         if classes == self.classes:
             return self
         labels = pd.Series(self.classes).reindex(self.calibration).to_numpy()
@@ -46,7 +44,7 @@ class Opinions:
 
     def fitted_candidates(self, held_out: np.ndarray) -> list[Candidates]:
         parts = filter(None, (self.candidates, self.calibration_candidates))
-        return [fitted for part in parts if (fitted := part.where(~held_out[part.item]))]
+        return list(filter(None, (part.where(~held_out[part.item]) for part in parts)))
 
 
 def are_named(classes: list[str]) -> bool:
@@ -58,14 +56,14 @@ def is_unnamed(name: str) -> bool:
 
 
 def class_indices(labels: pd.Series, classes: list[str]) -> np.ndarray:
-    """Each label's place in `classes`, or -1."""
-    places = {name_key(name): place for place, name in enumerate(classes)}
+    """Return each label's place in `classes`, or -1."""
+    places = {class_key(name): place for place, name in enumerate(classes)}
     codes, distinct = pd.factorize(labels)
-    return np.array([places.get(name_key(label), -1) for label in distinct] + [-1])[codes]
+    return np.array([places.get(class_key(label), -1) for label in distinct] + [-1])[codes]
 
 
 def encode_gold(gold: pd.DataFrame, classes: list[str], n_items: int, where: str) -> np.ndarray:
-    """Rows of item and label as (N,) class indices, with -1 for the other items."""
+    """Return rows of item and label as (N,) class indices, with -1 for the other items."""
     encoded = np.full(n_items, -1)
     encoded[gold.item.to_numpy(np.int64)] = known_classes(gold.label, classes, where)
     return encoded

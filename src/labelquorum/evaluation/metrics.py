@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import f1_score, normalized_mutual_info_score
 
 from labelquorum.common.geometry import one_hot
-from labelquorum.data.names import name_key
+from labelquorum.data.names import class_key
 from labelquorum.data.opinions import Opinions, are_named, class_indices
 from labelquorum.data.votes import Votes
 from labelquorum.errors import InputError, examples
@@ -19,8 +19,10 @@ MAX_CODE = 2**31
 
 
 def encode_truth(truth: pd.DataFrame, classes: list[str], n_items: int) -> np.ndarray:
-    """Rows of item and label as (N,) codes: -1 where unknown, C or more outside named classes."""
-    codes = pd.factorize(truth.label.map(name_key), sort=True)[0]
+    """Return each item's truth as a code: -1 if unknown, and C or more outside named classes."""
+    if are_named(classes) and "-1" not in map(class_key, classes):
+        truth = truth[truth.label != "-1"]
+    codes = pd.factorize(truth.label.map(class_key), sort=True)[0]
     if are_named(classes) and len(truth):
         places = class_indices(truth.label, classes)
         if (places < 0).all():
@@ -35,8 +37,8 @@ def encode_truth(truth: pd.DataFrame, classes: list[str], n_items: int) -> np.nd
 
 
 def as_labels(truth: np.ndarray, labels: np.ndarray, named: bool) -> np.ndarray:
-    """The truth in the codes of `labels`. Unnamed clusters are matched one to one with it, and a
-    class that is left over gets a code that no label has."""
+    """Return the truth in the codes of `labels`. Unnamed clusters are matched one to one with it,
+    and a class that is left over gets a code that no label has."""
     if named:
         return truth
     together = sp.coo_array((np.ones(len(truth)), (truth, labels))).toarray()
@@ -47,7 +49,7 @@ def as_labels(truth: np.ndarray, labels: np.ndarray, named: bool) -> np.ndarray:
 
 
 def score(labels: np.ndarray, truth: np.ndarray, named: bool) -> dict[str, float]:
-    """Over the items that have both."""
+    """Return accuracy, NMI and macro F1 over the items that have both a label and a truth."""
     both = (labels >= 0) & (truth >= 0)
     if not both.any():
         return {}
@@ -61,7 +63,7 @@ def score(labels: np.ndarray, truth: np.ndarray, named: bool) -> dict[str, float
 
 
 def reliability(confidence: np.ndarray, right: np.ndarray) -> pd.DataFrame:
-    """Items, mean confidence and accuracy, in each of 10 bins of equal width that has items."""
+    """Return the count, mean confidence and accuracy in each filled one of 10 equal bins."""
     bins = pd.DataFrame({"confidence": confidence.astype(float), "accuracy": right.astype(float)})
     grouped = bins.groupby((10 * confidence).astype(int).clip(max=9))
     return grouped.mean().assign(items=grouped.size())
@@ -75,9 +77,10 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 def score_prediction(
     prediction: Prediction, truth: np.ndarray, named: bool, told: np.ndarray
 ) -> dict[str, float]:
-    """`score`, and the uncertainty's scores on the items whose label the run was not `told`."""
+    """Score the labels, and their uncertainty on the items whose label the run was not `told`."""
     scores, known = score(prediction.labels, truth, named), truth >= 0
-    if not (fresh := known & ~told).any():
+    fresh = known & ~told
+    if not fresh.any():
         return scores
     truth = as_labels(truth[known], prediction.labels[known], named)[fresh[known]]
     right = prediction.labels[fresh] == truth
@@ -90,7 +93,7 @@ def score_prediction(
 
 
 def score_labels(labels: pd.DataFrame, classes: list[str], truth: np.ndarray) -> dict[str, float]:
-    """`score_prediction` of a labels table."""
+    """Apply `score_prediction` to a labels table."""
     probabilities, sets = labels[[f"p_{name}" for name in classes]].to_numpy(), None
     if "label_set" in labels:
         members, sets = labels["label_set"].explode(), np.zeros(probabilities.shape, bool)
@@ -100,17 +103,14 @@ def score_labels(labels: pd.DataFrame, classes: list[str], truth: np.ndarray) ->
 
 
 def score_sources(votes: Votes, truth: np.ndarray, named: bool) -> dict[str, dict[str, float]]:
-    """Each source, where it voted."""
+    """Score each source on the items where it voted."""
     by_source = np.split(np.argsort(votes.source, kind="stable"), votes.counts.cumsum())[:-1]
-    return {
-        name: found
-        for name, cast in zip(votes.names, by_source, strict=True)
-        if (found := score(votes.labels[cast], truth[votes.item[cast]], named))
-    }
+    scores = [score(votes.labels[cast], truth[votes.item[cast]], named) for cast in by_source]
+    return {name: found for name, found in zip(votes.names, scores, strict=True) if found}
 
 
 def estimate_accuracy(right: np.ndarray) -> dict[str, float]:
-    """From a random sample, with the half-width of Agresti and Coull's 95% interval."""
+    """Return a random sample's accuracy, and half the width of Agresti and Coull's 95% interval."""
     centre = (right.sum() + 2) / (len(right) + 4)
     margin = 1.96 * np.sqrt(centre * (1 - centre) / (len(right) + 4))
     return {"estimated_accuracy": float(right.mean()), "estimated_accuracy_margin": float(margin)}
@@ -123,13 +123,14 @@ def score_run(
     truth: np.ndarray,
     opinions: Opinions,
 ) -> dict[str, Any]:
-    """The scores of `metrics.json`. Without truth, only those that need none."""
+    """Return the scores of `metrics.json`. Without truth, there are only those that need none."""
     labels, named, majority, scores = prediction.labels, opinions.named, votes.majority(), {}
     if len(votes.voted):
         scores["agreement"] = float((labels == majority)[votes.voted].mean())
     if prediction.sets is not None:
         scores["mean_set_size"] = float(prediction.sets.sum(1).mean())
-    if (sampled := opinions.calibration >= 0).any():
+    sampled = opinions.calibration >= 0
+    if sampled.any():
         scores |= estimate_accuracy(labels[sampled] == opinions.calibration[sampled])
     if (truth < 0).all():
         return scores

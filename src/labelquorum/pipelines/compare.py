@@ -15,7 +15,8 @@ from labelquorum.stages import SHARED, Fit
 
 
 def demand_truth(**inputs: Any) -> pd.DataFrame:
-    if ((truth := evaluate.check_truth(**inputs))["truth"] < 0).all():
+    truth = evaluate.check_truth(**inputs)
+    if (truth["truth"] < 0).all():
         raise InputError(
             "comparing needs a truth to score by: label a random sample, and set truth"
         )
@@ -35,10 +36,10 @@ def compare(
 
 
 INPUTS = wired(
-    ["items", "attributes", "opinions", "answers", *SHARED],
+    [*evaluate.READ, "answers", *SHARED],
     ["methods", "seed", "seeds", "idnc", "ccnc", "device"],
 )
 NODES = [
-    Node(demand_truth, wired(["items", "opinions"], INPUT_OPTIONS), "answers", name="demand_truth"),
+    Node(demand_truth, wired(evaluate.READ, INPUT_OPTIONS), "answers", name="demand_truth"),
     Node(compare, INPUTS, "comparison", name="compare"),
 ]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from kedro.pipeline import Node
 
+from labelquorum.data.items import Attributes
 from labelquorum.data.opinions import Opinions
 from labelquorum.data.votes import Quorum
 from labelquorum.encoders.featurizer import Embedding
@@ -14,7 +15,7 @@ from labelquorum.evaluation.metrics import as_labels, encode_truth, score_run
 from labelquorum.model import Model
 from labelquorum.pipelines import INPUT_OPTIONS, wired
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.labels import NO_GOLD
+from labelquorum.readers.gold import read_truth
 from labelquorum.readers.options import InputOptions
 from labelquorum.reporting import plots, tables
 from labelquorum.reporting.report import write_report
@@ -24,18 +25,20 @@ from labelquorum.uncertainty.prediction import Prediction, labels_table
 from labelquorum.verdict.verdict import Verdict
 
 
-def check_truth(items: pd.DataFrame, opinions: Opinions, **options: Any) -> pd.DataFrame:
-    """Waits for nothing but ingest, so a bad table stops the run before the long work."""
+def check_truth(
+    items: pd.DataFrame, attributes: Attributes, opinions: Opinions, **options: Any
+) -> pd.DataFrame:
+    """Read the truth. It waits only for ingest, so a bad table stops the run before the work."""
     folder = Folder(InputOptions(**options))
     if not folder.ids.astype("str").equals(items["id"].astype("str")):
         raise InputError(f"data={folder.options.data} does not hold the items of the earlier run")
-    truth = folder.labels("truth", folder.options.truth)
-    codes = encode_truth(NO_GOLD if truth is None else truth, opinions.classes, len(items))
-    return pd.DataFrame({"truth": codes})
+    truth = read_truth(folder, attributes.with_table(items))
+    return pd.DataFrame({"truth": encode_truth(truth, opinions.classes, len(items))})
 
 
 def tabulate(
     items: pd.DataFrame,
+    attributes: Attributes,
     opinions: Opinions,
     embedding: Embedding,
     quorum: Quorum,
@@ -53,7 +56,14 @@ def tabulate(
         "confusions": tables.confusions_table(quorum, verdict, classes),
         "classes": tables.classes_table(items, embedding, vocabulary, classes, verdict),
         "review": review_table(
-            items, embedding, opinions, quorum, verdict, prediction.confidence[:, 0], classes, seed
+            attributes.with_table(items),
+            embedding,
+            opinions,
+            quorum,
+            verdict,
+            prediction.confidence[:, 0],
+            classes,
+            seed,
         ),
     }
 
@@ -86,7 +96,8 @@ def draw(
     ccnc_curves: pd.DataFrame,
 ) -> tuple[bytes, bytes, bytes]:
     answers, labels, named = truth["truth"].to_numpy(), prediction.labels, opinions.named
-    if (held := np.where(items["held_out"], answers, -1)).max() >= 0:
+    held = np.where(items["held_out"], answers, -1)
+    if held.max() >= 0:
         answers = held
     elif answers.max() < 0:
         answers, named = opinions.renamed(class_names).calibration, True
@@ -101,9 +112,9 @@ def draw(
 
 
 TABLES = wired(["labels", "sources", "confusions", "classes", "review"])
+READ = ["items", "attributes", "opinions"]
 TABULATED = wired(
-    ["items", "opinions", "embedding", "quorum", "model", "training", "verdict", "prediction"],
-    ["seed"],
+    [*READ, "embedding", "quorum", "model", "training", "verdict", "prediction"], ["seed"]
 )
 SCORED = ["items", "opinions", "quorum", "prediction", "class_names", "guarantee", "truth"]
 SCORED += ["verdict", "input_notes"]
@@ -112,7 +123,7 @@ PLOTS = ["item_map", "calibration_plot", "loss_curves"]
 REPORTED = ["items", "embedding", "quorum", "corrected_votes", "prediction", "scores", *PLOTS]
 REPORTED += ["sources", "confusions", "classes", "review"]
 NODES = [
-    Node(check_truth, wired(["items", "opinions"], INPUT_OPTIONS), "truth", name="check_truth"),
+    Node(check_truth, wired(READ, INPUT_OPTIONS), "truth", name="check_truth"),
     Node(tabulate, TABULATED, TABLES, name="tabulate"),
     Node(labelled_original, ["original", "labels"], "labelled_original", name="hand_back"),
     Node(score, SCORED, "scores", name="evaluate"),

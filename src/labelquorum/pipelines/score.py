@@ -11,9 +11,8 @@ from labelquorum.evaluation.metrics import encode_truth, score_labels
 from labelquorum.model import Model
 from labelquorum.nn.devices import resolve_device
 from labelquorum.pipelines import INPUT_OPTIONS, wired
-from labelquorum.readers.folder import Folder
+from labelquorum.readers.gold import read_truth
 from labelquorum.readers.options import InputOptions
-from labelquorum.readers.original import Original
 from labelquorum.reporting.spreadsheet import labelled_original
 from labelquorum.scoring.batch import Scorer
 from labelquorum.scoring.registry import fetch_model
@@ -28,13 +27,13 @@ def load_model(model: str | None, coverage: float, per_class: bool, device: str)
 
 
 def score(scorer: Scorer, **options: Any) -> Iterator[pd.DataFrame]:
-    return scorer.label_all(Folder(InputOptions(**options), fitting=False))
+    return scorer.label_all(scorer.folder(InputOptions(**options)))
 
 
 def summarise(
     scorer: Scorer, batch_labels: Parts, **options: Any
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
-    model, folder = scorer.model, Folder(InputOptions(**options), fitting=False)
+    model, folder = scorer.model, scorer.folder(InputOptions(**options))
     scores = {
         "items": len(batch_labels),
         "kernel": scorer.device.partition(":")[0],
@@ -43,10 +42,12 @@ def summarise(
         ),
         "drift": model.reference.drift(model.classes, batch_labels) if model.reference else {},
     }
-    if (truth := folder.labels("truth", folder.options.truth)) is not None:
+    truth = read_truth(folder)
+    if len(truth):
         codes = encode_truth(truth, model.classes, len(batch_labels))
         scores |= score_labels(batch_labels.whole(), model.classes, codes)
-    original = Original.of(folder.items_path, folder.dialect)
+    original = folder.original()
+    scores["input"] = folder.notes
     return scores, labelled_original(original, batch_labels.whole()) if original.suffix else {}
 
 

@@ -1,122 +1,260 @@
-"""The estimator's arguments, as the rows that the pipeline reads from tables.
+"""Turns the arguments of a Python call into the tables that files would have given.
 
-`seen` gathers the labels as the user wrote them, starting with the declared classes.
+Nothing is checked here that the readers check: this only finds the rows and the columns.
 """
 
-from collections.abc import Iterable, Sized
+import io
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import PurePath
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
+import PIL.Image
+import pyarrow as pa
 import scipy.sparse as sp
 
-from labelquorum.data.candidates import COLUMNS, FORMS
-from labelquorum.data.items import as_edges
-from labelquorum.data.names import as_texts, with_one_spelling
-from labelquorum.data.opinions import class_indices
+from labelquorum.data.candidates import FORMS
+from labelquorum.data.names import as_text, as_texts, name_key
 from labelquorum.errors import InputError, refuse
-from labelquorum.readers.labels import drop_abstentions, long_form
+from labelquorum.readers import exports, images
+from labelquorum.readers.folder import Folder
+from labelquorum.readers.options import InputOptions
+from labelquorum.readers.tables import Table
 from labelquorum.uncertainty.credal import Credal
 
 
-def vote_rows(y: Any, index: pd.Index, seen: list[Any]) -> Iterable[pd.DataFrame]:
-    """Votes in any accepted form as rows of item, source and label."""
-    frame = pd.DataFrame(
-        y if isinstance(y, list | pd.Series | pd.DataFrame) else np.asarray(y), copy=False
-    )
-    long = frame.rename(columns={"id": "task", "source": "worker"})
-    is_long = {"task", "worker", "label"} <= set(long.columns)
-    for _, column in (long[["label"]] if is_long else frame).items():
-        labels = column.drop_duplicates().dropna()
-        if labels.dtype.kind == "f" and not all(label.is_integer() for label in labels):
-            raise InputError("Unknown label type: continuous or infinite values are not classes")
-        seen += labels.tolist()
-    if not is_long:
-        _check_length(frame, index)
-        return long_form(frame, np.arange(len(index)))
-    rows = _rows_of(long.task, index, "y")
-    return [
-        long.filter(["probability"]).assign(
-            item=rows, source=with_one_spelling(long.worker), label=as_texts(long.label)
-        )
-    ]
+def as_pandas(value: Any) -> Any:
+    """Return a Polars or Arrow frame or column as pandas, and anything else as it is."""
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return value
+    if isinstance(value, pa.Array):
+        value = pa.chunked_array([value])
+    wrapped = nw.from_native(value, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        wrapped = wrapped.collect()
+    if not isinstance(wrapped, nw.DataFrame | nw.Series):
+        return value
+    return wrapped.to_arrow().to_pandas(integer_object_nulls=True)
 
 
-def gold_rows(gold: Any, index: pd.Index, seen: list[Any], names: list[str]) -> pd.DataFrame:
-    abstain = ["-1"] * ("-1" not in names)
-    return drop_abstentions(vote_rows(gold, index, seen), abstain, names, "gold").assign(
-        use="train"
-    )
+def _own_index(value: Any) -> pd.Index | None:
+    """Return the index that pandas input has. Other input has only its order."""
+    return value.index if isinstance(value, pd.DataFrame | pd.Series) else None
 
 
-def candidate_rows(
-    candidates: Any, index: pd.Index, seen: list[Any], names: list[str]
-) -> pd.DataFrame:
-    """Candidates in any accepted form as rows of item, label and a form's columns."""
-    if isinstance(candidates, pd.DataFrame) and {"id", "label"} <= set(candidates.columns):
-        item = _rows_of(candidates["id"], index, "candidates")
-        rows = candidates.filter(["label", *COLUMNS]).assign(item=item)
-    elif isinstance(candidates, Credal):
-        form = next(form for form in FORMS.values() if isinstance(candidates, form.credal))
-        bounds = dict(zip(form.columns, vars(candidates).values(), strict=True))
-        rows = _cells(bounds, index, seen, names)
-    elif hasattr(candidates, "shape") and candidates.ndim == 2:
-        matrix = candidates.toarray() if sp.issparse(candidates) else candidates
-        rows = _cells({"possibility": matrix}, index, seen, names)
-        rows = rows[rows.possibility.groupby(rows.item).transform("any")]
-    else:
-        _check_length(candidates, index)
-        rows = pd.Series(list(candidates), dtype=object).explode().rename("label")
-        rows = rows.rename_axis("item").reset_index()
-    rows = rows.dropna(subset="label")
-    seen += rows.label.drop_duplicates().tolist()
-    return rows.assign(label=as_texts(rows.label), use="train")
+def as_table(frame: pd.DataFrame, name: str) -> Table:
+    columns = pd.Index([str(column).strip() for column in frame.columns])
+    refuse(columns[columns.map(name_key).duplicated()], name, "columns share a name")
+    return Table(frame.set_axis(columns, axis=1).reset_index(drop=True), name)
 
 
-def _cells(
-    matrices: dict[str, Any], index: pd.Index, seen: list[Any], names: list[str]
-) -> pd.DataFrame:
-    """(N, C) matrices as a row per cell. The columns are the classes that were declared."""
-    first = next(iter(matrices.values()))
-    _check_length(first, index)
-    n_items, width = first.shape
-    labels = list(getattr(first, "columns", seen[: len(names)] or range(width)))
-    if len(labels) != width:
-        raise InputError(f"candidates has {width} columns for {len(labels)} classes")
-    rows = pd.DataFrame({"item": np.arange(n_items).repeat(width), "label": labels * n_items})
-    return rows.assign(**{name: np.asarray(m, np.float32).ravel() for name, m in matrices.items()})
+def items_frame(X: Any, kind: str | None = None, names: Any = None) -> pd.DataFrame | None:
+    """Return a table, texts or images as a frame, and None for a matrix of features.
+
+    `kind` is that of the fitted items, which settles what a column of strings is. `names` are the
+    columns of a fitted table, which a matrix of that width takes.
+    """
+    X = as_pandas(X)
+    if isinstance(X, pd.DataFrame):
+        is_sparse = X.shape[1] and all(isinstance(dtype, pd.SparseDtype) for dtype in X.dtypes)
+        return None if is_sparse else _with_known_names(X, kind)
+    if names is not None and not sp.issparse(X) and np.shape(X)[1:] == names.shape:
+        return pd.DataFrame(X, columns=names).infer_objects()
+    if isinstance(X, np.ndarray) and X.ndim > 2 and X.dtype == np.uint8:
+        X = list(X)
+    if not isinstance(X, list | tuple | pd.Series | pd.Index | np.ndarray):
+        return None
+    if getattr(X, "ndim", 1) != 1:
+        return None
+    cells = pd.Series(list(X), dtype=object)
+    filled = cells.dropna()
+    if kind != "texts" and len(filled) and (kind == "images" or all(map(_is_image, filled))):
+        return pd.DataFrame({"image": cells.map(_stored_image)})
+    has_texts = any(isinstance(cell, str) for cell in filled)
+    if has_texts or (kind == "texts" and not len(filled)):
+        return pd.DataFrame({"text": cells.astype("str")})
+    return None
 
 
-def _check_length(labels: Sized, index: pd.Index) -> None:
-    if len(labels) != len(index):
-        raise InputError(f"there are {len(labels)} rows of labels for {len(index)} samples")
+def _with_known_names(frame: pd.DataFrame, kind: str | None) -> pd.DataFrame:
+    """Name a lone column of images `image`, as the readers expect, and store its pictures."""
+    if frame.shape[1] == 1 and frame.dtypes.iloc[0].kind == "O" and "text" not in frame:
+        column = items_frame(frame.iloc[:, 0], kind)
+        if column is not None and (kind == "texts" or "image" in column):
+            return column
+    return frame.assign(image=frame["image"].map(_stored_image)) if "image" in frame else frame
 
 
-def _rows_of(ids: pd.Series, index: pd.Index, where: str) -> np.ndarray:
-    keys = pd.Index(as_texts(index.to_series()))
-    refuse(keys[keys.duplicated()], "X", "values occur more than once in the index")
-    rows = keys.get_indexer(as_texts(ids))
-    refuse(ids[rows < 0].unique(), where, "tasks are no row of X")
-    return rows
+def _is_image(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return PurePath(cell).suffix.lower() in images.SUFFIXES
+    if isinstance(cell, np.ndarray):
+        return cell.ndim > 1
+    return isinstance(cell, bytes | PathLike | PIL.Image.Image)
 
 
-def edge_matrix(edges: Any, n_items: int) -> sp.csr_array:
-    pairs = np.transpose(edges.nonzero()) if sp.issparse(edges) else np.asarray(edges)
-    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
-        raise InputError(
-            f"edges must be sparse, or (E, 2) integers, not {pairs.dtype} {pairs.shape}"
-        )
-    refuse(pairs[(pairs < 0) | (pairs >= n_items)], "edges", "values are no row of X")
-    return as_edges(pairs, n_items)
+def _stored_image(cell: Any) -> Any:
+    """Return a picture in memory as the bytes of a file, and a path as text."""
+    if isinstance(cell, np.ndarray):
+        if cell.dtype != np.uint8 or cell.shape[2:] not in ((), (1,), (3,), (4,)):
+            raise InputError(f"X: an image is (H, W, 3) uint8, not {cell.shape} {cell.dtype}")
+        cell = PIL.Image.fromarray(cell[..., 0] if cell.shape[2:] == (1,) else cell)
+    if not isinstance(cell, PIL.Image.Image):
+        return str(cell) if isinstance(cell, PathLike) else cell
+    picture = cell if cell.mode in ("L", "LA", "P", "I;16", "RGB", "RGBA") else cell.convert("RGB")
+    file = io.BytesIO()
+    picture.save(file, "PNG", compress_level=1, exif=cell.getexif())
+    return file.getvalue()
 
 
-def as_given(classes: list[str], labels: list[Any]) -> np.ndarray:
-    """Each class as the value that the user first wrote for it, so that integers stay integers."""
-    places = class_indices(as_texts(pd.Series(labels, dtype=object)), classes)
-    given = dict(zip(places[::-1], labels[::-1], strict=True))
-    return np.array(
-        [
-            given.get(place, int(name) if name.isdecimal() else name)
-            for place, name in enumerate(classes)
+class Arguments:
+    """Gathers the tables of a call. Each has a row per item, or else row numbers as its ids."""
+
+    def __init__(self, X: Any, frame: pd.DataFrame, features: Any, edges: Any = None) -> None:
+        """`frame` and `features` are what became of `X`, which gives only its index here."""
+        self.items, self.features = as_table(frame, "X"), features
+        self.index = _own_index(X)
+        self.aligned_to = self.index  # or else the first index among the labels
+        self.tables: dict[str, Any] = {"items": self.items}
+        if edges is not None:
+            self.tables["edges"] = self._edges(edges)
+
+    def add_labels(
+        self, classes: list[Any] | None, y: Any = None, gold: Any = None, candidates: Any = None
+    ) -> None:
+        """Lay the labels beside the items. `classes` are those that are known beforehand."""
+        if y is not None:
+            self.tables["votes"] = self._votes(y, "y", 0 in (classes or []))
+        if gold is not None:
+            self.tables["gold"] = self._gold(gold)
+        if candidates is not None:
+            self.tables["candidates"] = self._candidates(candidates, classes)
+
+    def add_descriptions(self, classes: Mapping[Any, str]) -> None:
+        columns = {"name": list(map(as_text, classes)), "description": list(classes.values())}
+        self.tables["classes"] = Table(pd.DataFrame(columns), "classes")
+
+    def folder(self, options: InputOptions, fitting: bool = True) -> Folder:
+        return Folder(options, fitting, self.tables, self.features)
+
+    def _votes(self, y: Any, name: str, zero_is_a_class: bool = False) -> Table:
+        """Lay out (N,) labels, an (N, M) matrix, or a frame that names each row's item."""
+        if sp.issparse(y):
+            return self._sparse_votes(y, name, zero_is_a_class)
+        given = as_pandas(y)
+        is_framed = isinstance(given, list | pd.Series | pd.DataFrame)
+        if isinstance(given, pd.Series):
+            given = given.rename(0 if given.name in (None, "id", "text") else given.name)
+        frame = pd.DataFrame(given if is_framed else np.asarray(given), copy=False)
+        table = as_table(frame, name)
+        task = exports.task_column(table)
+        if task:
+            rows = self._rows_named(table, task)
+            return Table(table.frame.drop(columns=task).assign(id=rows), name)
+        return self._by_item(table, _own_index(y))
+
+    def _gold(self, gold: Any, name: str = "gold") -> list[Table]:
+        """Lay out (N,) labels, a frame with a `label`, a frame of columns, or a list of those."""
+        is_list = isinstance(gold, list | tuple) and len(gold) > 0
+        if is_list and all(np.ndim(part) and len(part) > 1 for part in gold[:3]):
+            return [
+                table
+                for number, part in enumerate(gold)
+                for table in self._gold(part, f"{name}[{number}]")
+            ]
+        table = self._votes(gold, name)
+        columns = [column for column in table.frame if column != "id"]
+        if "label" in table and ("id" in table or "use" in table):
+            return [table]
+        return [
+            Table(
+                table.frame.filter(["id"]).assign(label=table.frame[column]),
+                name if len(columns) == 1 else f"{name}[{column!r}]",
+            )
+            for column in columns
         ]
-    )
+
+    def _candidates(self, candidates: Any, classes: list[Any] | None) -> Table:
+        """Lay out candidates in any accepted form. A matrix has a column for each of `classes`."""
+        given = as_pandas(candidates)
+        if isinstance(given, pd.DataFrame) and {"id", "label"} <= set(given.columns):
+            rows = self._votes(given, "candidates").frame
+        elif isinstance(given, Credal):
+            form = next(form for form in FORMS.values() if isinstance(given, form.credal))
+            rows = self._cells(dict(zip(form.columns, vars(given).values(), strict=True)), classes)
+        elif getattr(given, "ndim", 1) == 2:
+            matrix = given.toarray() if sp.issparse(given) else given
+            rows = self._cells({"possibility": matrix}, classes, _own_index(candidates))
+            rows = rows[rows.possibility.groupby(rows["id"]).transform("any")]
+        else:
+            ids = self._places(len(given), _own_index(candidates), "candidates")
+            labels = pd.Series(list(given), dtype=object)
+            rows = pd.DataFrame({"id": ids, "label": labels}).explode("label")
+        return as_table(rows if "use" in rows else rows.assign(use="train"), "candidates")
+
+    def _edges(self, edges: Any) -> Table:
+        pairs = np.transpose(edges.nonzero()) if sp.issparse(edges) else np.asarray(edges)
+        if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
+            raise InputError(
+                f"edges must be sparse, or (E, 2) integers, not {pairs.dtype} {pairs.shape}"
+            )
+        return Table(pd.DataFrame(pairs, columns=["source", "target"]), "edges")
+
+    def _sparse_votes(self, y: Any, name: str, zero_is_a_class: bool) -> Table:
+        """A cell that is not stored casts no vote. But a matrix that stores -1 was made from a
+        dense one, in which that cell was a vote for class 0."""
+        cells = sp.coo_array(y)
+        self._places(cells.shape[0], None, name)
+        if (zero_is_a_class or (cells.data == -1).any()) and cells.data.all():
+            return self._votes(cells.toarray(), name)
+        frame = pd.DataFrame({"id": cells.row, "source": cells.col, "label": cells.data})
+        return Table(frame, name)
+
+    def _cells(
+        self, matrices: dict[str, Any], classes: list[Any] | None, index: pd.Index | None = None
+    ) -> pd.DataFrame:
+        """Return (N, C) matrices as a row per cell."""
+        first = next(iter(matrices.values()))
+        n_rows, width = first.shape
+        labels = list(getattr(first, "columns", classes or range(width)))
+        if len(labels) != width:
+            raise InputError(f"candidates has {width} columns for {len(labels)} classes")
+        ids = self._places(n_rows, index, "candidates").repeat(width)
+        cells = {name: np.asarray(matrix, np.float32).ravel() for name, matrix in matrices.items()}
+        return pd.DataFrame({"id": ids, "label": labels * n_rows} | cells)
+
+    def _by_item(self, table: Table, index: pd.Index | None) -> Table:
+        rows = self._places(len(table), index, table.name)
+        in_order = np.array_equal(rows, np.arange(len(self.items)))
+        return table if in_order else Table(table.frame.assign(id=rows), table.name)
+
+    def _places(self, n_rows: int, index: pd.Index | None, name: str) -> np.ndarray:
+        """Return the row of X for each row of an argument: by index if both have one."""
+        n_items = len(self.items)
+        if index is not None and self.aligned_to is None and n_rows == n_items:
+            self.aligned_to = index
+        if index is None or (self.aligned_to is not None and index.equals(self.aligned_to)):
+            if n_rows != n_items:
+                raise InputError(f"{name}: there are {n_rows} rows of labels for {n_items} samples")
+            return np.arange(n_rows)
+        remedy = f"To join {name} by position instead, pass it as an array."
+        keys = pd.RangeIndex(n_items) if self.aligned_to is None else self.aligned_to
+        refuse(keys[keys.duplicated()], name, "X has another index, which repeats values", remedy)
+        rows = keys.get_indexer(index)
+        refuse(index[rows < 0], name, "values of its index are not in that of X", remedy)
+        return rows
+
+    def _rows_named(self, table: Table, task: str) -> np.ndarray:
+        """Return the rows of X that a column names: by X's column of the same name, else by its
+        index, else by number."""
+        keys = range(len(self.items)) if self.index is None else self.index
+        if task in self.items:
+            keys = self.items[task]
+        texts = pd.Index(as_texts(pd.Series(keys)))
+        refuse(texts[texts.duplicated()], "X", "values occur more than once in the index")
+        rows = texts.get_indexer(as_texts(table[task]))
+        refuse(table[task][rows < 0].unique(), table.name, "tasks are no row of X")
+        return rows

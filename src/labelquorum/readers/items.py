@@ -14,7 +14,6 @@ from labelquorum.readers.cells import READERS, read_column, read_lists
 from labelquorum.readers.folder import Folder
 from labelquorum.readers.holdout import held_out
 from labelquorum.readers.images import as_images
-from labelquorum.readers.roles import INDEX_LIKE as INDEX_LIKE
 from labelquorum.readers.roles import as_table_numbers, batch_roles, choose_roles
 from labelquorum.readers.rules import rules_of
 from labelquorum.readers.tables import Table

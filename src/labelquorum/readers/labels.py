@@ -1,197 +1,162 @@
-"""Turns rows of votes, gold and candidates into `Opinions`, and settles the classes."""
+"""Reads the cells that hold labels, and refuses the labels that cannot be meant as classes."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import ast
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from labelquorum.common.geometry import shares
-from labelquorum.data.limits import MAX_CLASSES, MAX_DECODER_CELLS, MAX_SOURCES
-from labelquorum.data.names import as_texts, name_key
-from labelquorum.data.opinions import (
-    Opinions,
-    are_named,
-    class_indices,
-    encode_gold,
-    is_unnamed,
-    known_classes,
-)
-from labelquorum.data.rules import Rule
-from labelquorum.data.votes import Votes
+from labelquorum.data.limits import MAX_CLASSES
+from labelquorum.data.names import as_text, class_key
 from labelquorum.errors import InputError, examples, refuse
-from labelquorum.readers.candidates import encode_candidates
 
-NO_VOTES = pd.DataFrame({"item": np.zeros(0, np.int64), "source": [], "label": []})
-
-
-NO_GOLD = NO_VOTES.rename(columns={"source": "use"})
-
-
-def long_form(wide: pd.DataFrame, items: np.ndarray) -> Iterator[pd.DataFrame]:
-    """A column per source as rows of item, source and label. One column at a time, because most
-    cells abstain and all of them together may not fit in memory."""
-    sources = pd.CategoricalDtype([str(name) for name in wide.columns])
-    for code, (_, column) in enumerate(wide.items()):
-        source = pd.Categorical.from_codes(np.full(len(items), code), dtype=sources)
-        yield pd.DataFrame({"item": items, "source": source, "label": as_texts(column).array})
+MARKS = re.compile(r"\?+|[-\u2013\u2014_.]+|#[a-z/0]+[!?]|#n/a")  # the last two are Excel's errors
+NO_ANSWER = re.compile(r"n/?a|null|tbd|todo|skip(ped)?|unsure|not sure|unclear|idk|don.?t know")
+DECLARE = "If they are classes, declare all the classes by name."
+FIRST_IDEOGRAPH = "\u2e80"  # from here on, one character is a whole word or syllable
 
 
-def drop_abstentions(
-    parts: Iterable[pd.DataFrame], abstain: list[str] | None, declared: Collection[str], where: str
-) -> pd.DataFrame:
-    """Empty cells and NaN abstain, and so do the values in `abstain`, by default -1."""
-    silent = ({"nan"} if abstain else {"nan", "-1"}) - set(map(name_key, declared))
-    silent |= set(map(name_key, abstain or []))
-    found, kept = set(), []
-    for votes in parts:
-        codes, labels = pd.factorize(votes.label)
-        found |= set(labels)
-        kept.append(
-            votes[np.array([name_key(label) not in silent for label in labels] + [False])[codes]]
-        )
-    if abstain is None and not declared and found == {"-1", "1"}:
+def as_labels(cells: pd.Series) -> pd.Series:
+    """Return the cells as categorical text. A list of one label is that label."""
+    try:
+        codes, distinct = pd.factorize(cells)
+    except (TypeError, NotImplementedError):  # lists have no hash
+        codes, distinct = pd.factorize(cells.astype(object).map(_label_of))
+    labels = pd.Categorical(pd.array([*map(_label_of, distinct), None], object))
+    return pd.Series(labels[codes], cells.index)
+
+
+def _label_of(cell: Any) -> str | None:
+    """Several labels come back as the text of their list, which `check_labels` refuses."""
+    members = _members(cell)
+    if members is None:
+        return as_text(cell)
+    labels = sorted({label for label in map(_label_of, members) if label})
+    return str(labels) if len(labels) > 1 else next(iter(labels), None)
+
+
+def _members(cell: Any) -> Collection[Any] | None:
+    """Return what a cell lists, be it a list, the text of one, or Label Studio's `choices`."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            cell = ast.literal_eval(cell.strip())
+    if isinstance(cell, dict):
+        return cell.get("choices")
+    return cell if isinstance(cell, list | tuple | set | frozenset | np.ndarray) else None
+
+
+def count_labels(labels: pd.Series) -> dict[str, int]:
+    """Return how often each label occurs, by its `class_key`."""
+    counts = labels.value_counts()
+    return counts[counts > 0].groupby(class_key).sum().to_dict()
+
+
+def is_placeholder(key: str) -> bool:
+    """Tell whether a label is what people type when they have no answer."""
+    return bool(MARKS.fullmatch(key) or NO_ANSWER.fullmatch(key))
+
+
+def check_labels(
+    labels: pd.Series, known: Collection[str], where: str, *, trusted: bool = False
+) -> None:
+    """Refuse the labels that would become classes by accident, where none are declared by name.
+
+    `known` are the keys of the classes so far. Words such as "unsure" may be a crowd's answer, but
+    not a `trusted` label.
+    """
+    counts = count_labels(labels)
+    every = {*counts, *known}
+    if len(every) > MAX_CLASSES:
         raise InputError(
-            f"{where}: the labels are all 1 or -1, and -1 may be a class or an abstention. "
-            "Declare the classes, or set abstain=-1 (or abstain=0 if -1 is a class)."
-        )
-    return pd.concat(kept or [NO_VOTES], ignore_index=True)
-
-
-def settle_classes(
-    declared: int | list[str] | None, labels: Iterable[str]
-) -> tuple[list[str], bool]:
-    """The class names, and whether the user gave any. `labels` are from votes, rules and gold."""
-    if isinstance(declared, list):
-        if len(declared) > MAX_CLASSES:
-            raise InputError(
-                f"there are {len(declared):,} classes, and the limit is {MAX_CLASSES:,}"
-            )
-        folded = [name_key(name) for name in declared]
-        refuse({n for n in folded if folded.count(n) > 1}, "classes", "names occur more than once")
-        return declared, True
-    spellings = {name_key(label): label for label in sorted(labels, reverse=True)}
-    names = list(spellings.values())
-    if len(names) > MAX_CLASSES:
-        raise InputError(
-            f"the votes and gold hold {len(names):,} labels ({examples(names)}), "
+            f"{where}: there are {len(every):,} labels ({examples(list(counts))}), "
             f"and the limit is {MAX_CLASSES:,} classes"
         )
-    if declared and len(names) > declared:
-        raise InputError(
-            f"classes={declared}, but the votes and gold hold {len(names)} labels: "
-            f"{examples(sorted(names), 12)}. Declare the classes by name, and set "
-            "unknown_votes=abstain to pass over the others."
-        )
-    if declared and names and set(names) <= (numbers := set(map(str, range(declared)))):
-        names = list(numbers)
-    names.sort(
-        key=lambda name: (0, int(name), "") if name.lstrip("-").isdecimal() else (1, 0, name)
+    written = {class_key(label): label for label in labels.dropna().unique()}
+    new = {key: written[key] for key in counts if key not in known}
+    refuse(
+        [label for key, label in new.items() if _holds_several(key, every)],
+        where,
+        "cells hold several labels, and an item has one class",
+        f"Keep one label a cell, or give them as candidates. {DECLARE}",
     )
-    spare = [name for k in range(declared or 0) if (name := f"cluster_{k}") not in spellings]
-    classes = (names + spare)[: declared or None]
-    if len(classes) < 2:
-        found = (
-            f"the votes and gold hold one class only, {names[0]!r}"
-            if names
-            else "no votes or gold name any"
-        )
-        raise InputError(f"set classes, to a count or to names: {found}")
-    return classes, are_named(classes)
+    faults = []
+    for key, label in new.items():
+        is_sign = key == "-" and "+" in every
+        if not is_sign and (is_placeholder(key) if trusted else MARKS.fullmatch(key)):
+            faults.append(label)
+        elif meant := _meant(key, counts, known):
+            faults.append(f"{label} (for {written.get(meant, meant)})")
+    remedy = f"Correct or empty them, or name the placeholders in abstain. {DECLARE}"
+    refuse(faults, where, "labels look like typos or placeholders", remedy)
+
+
+def _holds_several(key: str, labels: Collection[str]) -> bool:
+    """A comma or a slash may be part of one name, so then every part must be a label itself."""
+    if _members(key):
+        return True
+    for separators, enough in (("[;|#]", any), ("[,/+&]", all)):
+        parts = [class_key(part) for part in re.split(separators, key)]
+        if len(parts) > 1 and all(parts) and enough(part in labels for part in parts):
+            return True
+    return False
+
+
+def _meant(key: str, counts: Mapping[str, int], known: Collection[str]) -> str | None:
+    """Return the class that `key` misspells: one that it resembles, and is rare beside."""
+    for other in sorted({*counts, *known} - {key}):
+        mine, theirs = counts[key], counts.get(other, 0)
+        is_rare = mine <= max(2, theirs / 20)
+        if other in known and (is_rare or not theirs):
+            if _is_slip(key, other) or _is_loose_spelling(key, other):
+                return other
+        elif is_rare and mine < theirs and _is_slip(key, other):
+            return other
+    return None
+
+
+def _is_slip(first: str, second: str) -> bool:
+    """Tell whether two labels differ only in the marks between their words, or by one keystroke in
+    one word. Numbers and short words, as in `story_1` or `type a`, tell real classes apart."""
+    if abs(len(first) - len(second)) > 4 or _numbers(first) != _numbers(second):
+        return False
+    words = [re.split(r"[\s_-]+(?=\w)", label.rstrip("?!.,;")) for label in (first, second)]
+    if "".join(words[0]) == "".join(words[1]):
+        return not _numbers(first) or len(words[0]) == len(words[1]) > 1
+    if len(words[0]) != len(words[1]):
+        return False
+    differing = [(one, other) for one, other in zip(*words, strict=True) if one != other]
+    return len(differing) == 1 and _one_keystroke_apart(*differing[0])
+
+
+def _one_keystroke_apart(first: str, second: str) -> bool:
+    if max(len(first), len(second)) < 3 or max(first + second) >= FIRST_IDEOGRAPH:
+        return False
+    while first and first[0] == second[:1]:
+        first, second = first[1:], second[1:]
+    swapped = first[1::-1] + first[2:]
+    return second in (first[1:], swapped) or second[1:] in (first, first[1:])
+
+
+def _is_loose_spelling(label: str, name: str) -> bool:
+    """Tell whether `label` abbreviates `name` or garbles it. `unbiased` is not `biased`."""
+    if not (label + name).isalpha() or label.endswith(name) or name.endswith(label):
+        return False
+    abbreviates = len(label) >= 3 and name.startswith(label)
+    return abbreviates or difflib.SequenceMatcher(None, label, name).ratio() >= 0.85
+
+
+def _numbers(label: str) -> list[str]:
+    return re.findall(r"\d+", label)
 
 
 def check_stray_votes(
     strays: Collection[str], classes: list[str], unknown: str, where: str
 ) -> None:
+    """Refuse votes outside the classes, unless `unknown` lets them abstain."""
     if unknown == "error":
         remedy = "To count these as abstentions, set unknown_votes=abstain."
         refuse(strays, where, f"labels are not among the classes {examples(classes, 12)}", remedy)
-
-
-def encode_votes(
-    votes: pd.DataFrame, classes: list[str], ids: Sequence[object], unknown: str, where: str
-) -> Votes:
-    """Rows of item, source, label and perhaps probability, with no abstentions among them."""
-    sources = pd.Categorical(votes.source)
-    names = [str(name) for name in sources.categories]
-    if len(names) > (limit := min(MAX_SOURCES, MAX_DECODER_CELLS // len(classes) ** 2)):
-        raise InputError(
-            f"{where} has {len(names):,} sources; {len(classes)} classes allow {limit:,}"
-        )
-    rows = votes.assign(
-        source=sources.codes.astype(np.int64), label=class_indices(votes.label, classes)
-    )
-    check_stray_votes(votes.label[rows.label < 0].unique(), classes, unknown, where)
-    rows = rows[rows.label >= 0].drop_duplicates()
-    weights = (
-        rows["probability"].fillna(1.0).to_numpy() if "probability" in rows else np.ones(len(rows))
-    )
-    keys, vote = np.unique(
-        rows.item.to_numpy() * len(names) + rows.source.to_numpy(), return_inverse=True
-    )
-    item, source = np.divmod(keys, max(len(names), 1))
-
-    def refuse_votes(bad: np.ndarray, what: str) -> None:
-        refuse([f"{names[source[v]]} on id {ids[item[v]]}" for v in sorted(set(bad))], where, what)
-
-    refuse_votes(vote[(weights < 0) | (weights > 1)], "probabilities are not from 0 to 1")
-    probabilities, listed = (
-        np.zeros((len(keys), len(classes)), kind) for kind in (np.float32, bool)
-    )
-    probabilities[vote, rows.label], listed[vote, rows.label] = weights, True
-    left = 1 - probabilities.sum(1, keepdims=True)
-    twice = vote[rows.duplicated(["item", "source", "label"])]
-    refuse_votes(
-        np.concatenate([np.flatnonzero(left < -0.02), twice]),
-        "a source gives an item different votes, or probabilities that add up to more than 1",
-    )
-    partial = np.flatnonzero(left > 0)  # what is not assigned goes evenly to the other classes
-    probabilities[partial] += left[partial] * shares(~listed[partial])
-    encoded = Votes.build(names, len(ids), item, source, shares(probabilities))
-    return encoded.where(encoded.probabilities.sum(1) > 0)
-
-
-def gather_opinions(
-    ids: Sequence[object],
-    held_out: np.ndarray,
-    declared: int | list[str] | None,
-    votes: pd.DataFrame,
-    gold: pd.DataFrame,
-    *,
-    descriptions: list[str] | None = None,
-    candidates: pd.DataFrame = NO_GOLD,
-    rules: Sequence[Rule] = (),
-    unknown_votes: str = "error",
-    where: str = "votes",
-) -> Opinions:
-    """`votes` as for `encode_votes`; `gold` has item, label and use, and `candidates` perhaps the
-    columns of a form too. Held-out items lose all that would train."""
-    training = gold[gold.use == "train"]
-    labels = [label for rows in (votes, training, candidates) for label in rows.label.unique()]
-    labels += [rule.label for rule in rules]
-    labels += [label for label in gold.label.unique() if not is_unnamed(label)]
-    classes, named = settle_classes(declared, labels)
-    if (n_fitted := int((~held_out).sum())) < len(classes):
-        raise InputError(
-            f"there are more classes ({len(classes)}) than items to fit ({n_fitted} samples)"
-        )
-    encoded = encode_votes(votes, classes, ids, unknown_votes, where)
-    trains = aside = None
-    if len(candidates):
-        indices = known_classes(candidates.label, classes, "candidates")
-        sets = encode_candidates(candidates.assign(label=indices), len(classes), ids, "candidates")
-        if sets.form == "p-box" and not isinstance(declared, list):
-            words = [name for name in classes if not name.lstrip("-").isdecimal()]
-            refuse(words, "candidates", "classes of a p-box have no order", "List them as classes.")
-        calibrates = np.isin(sets.item, candidates.item[candidates.use != "train"])
-        trains, aside = sets.where(~calibrates & ~held_out[sets.item]), sets.where(calibrates)
-    return Opinions(
-        classes,
-        named,
-        descriptions,
-        encoded.where(~held_out[encoded.item]),
-        np.where(held_out, -1, encode_gold(training, classes, len(ids), "gold")),
-        encode_gold(gold[gold.use != "train"], classes, len(ids), "gold"),
-        list(rules),
-        trains,
-        aside,
-    )

@@ -8,6 +8,7 @@ from labelquorum.common.geometry import sample_rows
 from labelquorum.data.items import BOOLEANS
 from labelquorum.data.names import as_texts, name_key
 from labelquorum.readers.folder import Folder
+from labelquorum.readers.gold import read_truth
 from labelquorum.readers.looks import JUDGED_CELLS, has_nested, words_of
 from labelquorum.readers.tables import Table
 
@@ -65,8 +66,8 @@ def _opinions(folder: Folder) -> list[pd.Series]:
 
 
 def _truth(folder: Folder) -> pd.Series | None:
-    rows = folder.labels("truth", folder.options.truth)
-    if rows is None:
+    rows = read_truth(folder)
+    if rows.empty:
         return None
     rows = rows.iloc[sample_rows(len(rows), JUDGED_CELLS)]
     return _keys(rows.label).set_axis(rows.item)

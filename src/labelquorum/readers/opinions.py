@@ -1,145 +1,136 @@
-"""Reads the classes, votes, rules, gold and candidates of a run's input."""
+"""Gathers the classes, votes, rules, gold and candidates of a run's input as `Opinions`."""
 
-import logging
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from labelquorum.common.seeds import derive_seed
-from labelquorum.data.candidates import COLUMNS
+from labelquorum.data.candidates import Candidates
 from labelquorum.data.items import Items
-from labelquorum.data.names import as_texts, name_key, with_one_spelling
-from labelquorum.data.opinions import Opinions
+from labelquorum.data.limits import MAX_CLASSES
+from labelquorum.data.names import INTEGER, as_text, as_texts, class_key
+from labelquorum.data.opinions import Opinions, are_named, encode_gold, is_unnamed, known_classes
 from labelquorum.data.rules import Rule
-from labelquorum.data.votes import Votes
 from labelquorum.errors import InputError, examples, refuse
+from labelquorum.readers.candidates import encode_candidates, read_candidates
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.items import INDEX_LIKE
-from labelquorum.readers.labels import (
-    NO_GOLD,
-    NO_VOTES,
-    drop_abstentions,
-    encode_votes,
-    gather_opinions,
-    long_form,
-)
-from labelquorum.readers.rules import read_rules
-from labelquorum.readers.tables import Table
-from labelquorum.storage.remote import local
-from labelquorum.uncertainty.conformal import labels_needed
-
-log = logging.getLogger(__name__)
-
-SHARE_ASIDE, MOST_ASIDE = 0.05, 500  # of the items with candidates, to calibrate
+from labelquorum.readers.gold import read_gold
+from labelquorum.readers.labels import check_labels, count_labels
+from labelquorum.readers.rules import rules_of
+from labelquorum.readers.votes import encode_votes, read_votes
 
 
 def read_opinions(folder: Folder, items: Items) -> Opinions:
-    options = folder.options
+    """Read all that the user knows of the items. Held-out items lose whatever would train."""
     declared, descriptions = _declared_classes(folder)
-    votes, where = NO_VOTES, "votes"
-    if (table := folder.table("votes", options.votes)) is not None:
-        names, where = declared if isinstance(declared, list) else [], table.name
-        votes = drop_abstentions(_vote_rows(folder, table), options.abstain, names, where)
-    if rules := _rules(folder):
-        votes = _with_rules(votes, rules, items)
-    gold = folder.labels("gold", options.gold)
-    gold = NO_GOLD if gold is None else gold
-    return gather_opinions(
-        folder.ids.tolist(),
-        items.held_out,
-        declared,
-        votes,
-        gold,
-        candidates=_candidates(folder, items, gold),
-        descriptions=descriptions if items.texts is not None or items.images is not None else None,
-        rules=rules,
-        unknown_votes=options.unknown_votes,
-        where=where,
+    is_named = isinstance(declared, list)
+    rules = [replace(rule, label=as_text(rule.label) or rule.label) for rule in rules_of(folder)]
+    rule_labels = [rule.label for rule in rules]
+    votes, where = read_votes(folder, items, declared, rule_labels)
+    if not is_named:
+        check_labels(votes.label, set(map(class_key, rule_labels)), where)
+    votes = _with_rules(votes, rules, items)
+    gold = read_gold(folder, items, declared, votes)
+    candidates = read_candidates(folder, items, gold)
+    if not is_named:
+        check_labels(candidates.label, count_labels(votes.label), "candidates", trusted=True)
+
+    trains = gold.use == "train"
+    labels = [*votes.label.unique(), *rule_labels, *candidates.label.unique()]
+    labels += list(gold.label[trains].unique())
+    labels += [label for label in gold.label.unique() if not is_unnamed(label)]
+    classes = declared if isinstance(declared, list) else _found_classes(labels, declared)
+    held_out = items.held_out
+    if (~held_out).sum() < len(classes):
+        raise InputError(
+            f"there are more classes ({len(classes)}) than items to fit "
+            f"({(~held_out).sum()} samples)"
+        )
+    encoded = encode_votes(folder, votes, classes, where)
+    spellings = {class_key(name): name for name in classes}
+    has_words = items.texts is not None or items.images is not None
+    return Opinions(
+        classes,
+        is_named or are_named(classes),
+        descriptions if has_words else None,
+        encoded.where(~held_out[encoded.item]),
+        np.where(held_out, -1, encode_gold(gold[trains], classes, len(items), "gold")),
+        encode_gold(gold[~trains], classes, len(items), "gold"),
+        [replace(rule, label=spellings.get(class_key(rule.label), rule.label)) for rule in rules],
+        *_split_candidates(candidates, classes, items, is_named),
     )
-
-
-def read_known_votes(folder: Folder, classes: list[str], known: Collection[str]) -> Votes | None:
-    """A batch's votes from the sources that a model knows, under the names that it knows."""
-    options = folder.options
-    if (table := folder.table("votes", options.votes)) is None:
-        return None
-    rows = drop_abstentions(_vote_rows(folder, table), options.abstain, classes, table.name)
-    spellings = {name_key(name): name for name in known}
-    sources = rows.source.astype("category").map(lambda name: spellings.get(name_key(name)))
-    if len(strangers := rows.source[sources.isna()].unique()):
-        log.warning("Sources that the model does not know do not count: %s", examples(strangers))
-    rows = rows.assign(source=sources.astype(object))[sources.notna()]
-    return encode_votes(rows, classes, folder.ids.array, options.unknown_votes, table.name)
 
 
 def _declared_classes(folder: Folder) -> tuple[int | list[str] | None, list[str] | None]:
-    """`classes`, and a description of each where they are names."""
-    given = folder.options.classes or (10 if folder.is_sample else folder.find("classes"))
-    if given is None or isinstance(given, int):
+    """Return the count or the names that the user declared, and a description of each name."""
+    given = folder.options.classes or (10 if folder.is_sample else None)
+    if isinstance(given, int):
         return given, None
-    if isinstance(given, list):
-        return given, given
-    table = folder.read(given)
-    names = as_texts(table["name"])
-    refuse(np.flatnonzero(names.isna()) + 1, table.name, "rows have no name")
-    if len(names) < 2:
-        raise InputError(f"{table.name} must name at least 2 classes")
-    descriptions = as_texts(table["description"]).fillna(names) if "description" in table else names
-    return names.tolist(), descriptions.tolist()
+    if isinstance(given, list) and "classes" not in (folder.given or {}):
+        table, names = None, as_texts(pd.Series(given))
+    else:
+        table = folder.read(given) if isinstance(given, str) else folder.table("classes")
+        if table is None:
+            return None, None
+        names = as_texts(table["name"])
+        refuse(np.flatnonzero(names.isna()) + 1, table.name, "rows have no name")
+        if not 2 <= len(names) <= MAX_CLASSES:
+            raise InputError(
+                f"{table.name} must name at least 2 classes, and the limit is {MAX_CLASSES:,}"
+            )
+    counts = Counter(map(class_key, names))
+    refuse([name for name in counts if counts[name] > 1], "classes", "names occur more than once")
+    if table is None or "description" not in table:
+        return names.tolist(), names.tolist()
+    return names.tolist(), as_texts(table["description"]).fillna(names).tolist()
 
 
-def _vote_rows(folder: Folder, table: Table) -> Iterable[pd.DataFrame]:
-    items = folder.rows_of(table)
-    source = table.find("source") or table.find("worker")
-    if source is None or "label" not in table:
-        others = [name for name in table.frame if not INDEX_LIKE.fullmatch(name_key(name))]
-        return long_form(
-            table.frame[[name for name in others if name != folder.id_column(table)]], items
+def _found_classes(labels: Iterable[str], count: int | None) -> list[str]:
+    """Return the labels in order, numbers first, and then unnamed clusters up to `count`."""
+    spellings = {class_key(label): label for label in sorted(labels, reverse=True)}
+    if count and len(spellings) > count:
+        raise InputError(
+            f"classes={count}, but the votes and gold hold {len(spellings)} labels: "
+            f"{examples(sorted(spellings.values()), 12)}. Declare the classes by name, and set "
+            "unknown_votes=abstain to pass over the others."
         )
-    sources = with_one_spelling(table[source])
-    refuse(np.flatnonzero(sources.isna()) + 1, table.name, "rows have no source")
-    votes = pd.DataFrame(
-        {"item": items, "source": pd.Categorical(sources), "label": as_texts(table["label"])}
-    )
-    if "probability" in table:
-        votes["probability"] = _numbers(table, "probability")
-    return [votes]
+    numbers = [str(number) for number in range(count or 0)]
+    if spellings and set(spellings.values()) <= set(numbers):
+        return numbers
+    integers = sorted(filter(INTEGER.fullmatch, spellings), key=int)
+    words = sorted(spellings[key] for key in spellings.keys() - integers)
+    names = [spellings[key] for key in integers] + words
+    spare = [f"cluster_{number}" for number in numbers if f"cluster_{number}" not in spellings]
+    classes = (names + spare)[:count]
+    if len(classes) == 1:
+        found = f"the votes and gold hold one class only, {names[0]!r}"
+        raise InputError(f"set classes, to a count or to names: {found}")
+    if not classes:
+        raise InputError("set classes, to a count or to names: no votes or gold name any")
+    return classes
 
 
-def _numbers(table: Table, column: str) -> pd.Series:
-    numbers = table.numbers(column)
-    refuse(table[column][numbers.isna()].dropna(), table.name, f"{column} values are not numbers")
-    return numbers
-
-
-def _candidates(folder: Folder, items: Items, gold: pd.DataFrame) -> pd.DataFrame:
-    """If nothing else calibrates and the table has no `use`, a random few are set aside for it."""
-    options = folder.options
-    if (table := folder.table("candidates", options.candidates)) is None:
-        return NO_GOLD
-    rows = folder.labelled_rows(table)
-    rows = rows.assign(
-        **{name: _numbers(table, name)[rows.index] for name in COLUMNS if name in table}
-    )
-    if "use" in table or (gold.use != "train").any():
-        return rows
-    open_ = np.setdiff1d(rows.item[~items.held_out[rows.item]], gold.item)
-    count = max(min(round(SHARE_ASIDE * len(open_)), MOST_ASIDE), labels_needed(options.coverage))
-    order = np.random.default_rng(derive_seed(options.seed, "candidates")).permutation(open_)
-    aside = order[: min(count, len(open_) // 4)]
-    return rows.assign(use=np.where(rows.item.isin(aside), "calibrate", "train"))
-
-
-def _rules(folder: Folder) -> list[Rule]:
-    given = folder.options.rules
-    path = local(given) if given else folder.find("rules", (".yml", ".yaml"))
-    return read_rules(path) if path else []
+def _split_candidates(
+    rows: pd.DataFrame, classes: list[str], items: Items, is_ordered: bool
+) -> tuple[Candidates | None, Candidates | None]:
+    """Return the candidates that train, and those that calibrate."""
+    if not len(rows):
+        return None, None
+    indexed = rows.assign(label=known_classes(rows.label, classes, "candidates"))
+    sets = encode_candidates(indexed, len(classes), items.ids.array, "candidates")
+    if sets.form == "p-box" and not is_ordered:
+        words = [name for name in classes if not INTEGER.fullmatch(name)]
+        refuse(words, "candidates", "classes of a p-box have no order", "List them as classes.")
+    calibrates = np.isin(sets.item, rows.item[rows.use != "train"])
+    return sets.where(~calibrates & ~items.held_out[sets.item]), sets.where(calibrates)
 
 
 def _with_rules(votes: pd.DataFrame, rules: list[Rule], items: Items) -> pd.DataFrame:
-    if items.texts is None:
-        raise InputError("rules need texts, and these items have none")
+    """Return the votes with those of the rules, each rule being a source."""
+    if not rules:
+        return votes
     sources, names = list(pd.Categorical(votes.source).categories), [rule.name for rule in rules]
     refuse(set(names) & set(sources), "rules", "names are also sources in the votes")
     fired = [

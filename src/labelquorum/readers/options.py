@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+from pandas.api.types import is_list_like
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from labelquorum.data.limits import MAX_CLASSES
@@ -12,14 +13,17 @@ SAMPLE_DATA = "sample:digits"
 
 def _split(value: Any) -> Any:
     """Kedro cuts `--params` at commas, so lists are joined with +."""
-    return (
-        [str(part) for part in value] if isinstance(value, list | tuple) else str(value).split("+")
-    )
+    return [str(part) for part in value] if is_list_like(value) else str(value).split("+")
 
 
-Names = Annotated[
-    list[Annotated[str, Field(min_length=1)]], BeforeValidator(_split), Field(min_length=1)
-]
+def _listed(value: Any) -> Any:
+    """A plus may be part of a file's or a column's name, so only `Folder` can cut these."""
+    return value if is_list_like(value) else [value]
+
+
+Name = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Name], BeforeValidator(_split), Field(min_length=1)]
+FilesOrColumns = Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1)]
 
 
 class InputOptions(BaseModel):
@@ -33,8 +37,8 @@ class InputOptions(BaseModel):
     id: str | None = None
     text: Names | None = None
     columns: Names | None = None
-    votes: Names | None = None
-    gold: str | None = None
+    votes: FilesOrColumns | None = None
+    gold: FilesOrColumns | None = None
     candidates: str | None = None
     truth: str | None = None
     rules: str | None = None

@@ -1,12 +1,11 @@
 """Gives each column of the items a role, which the model keeps for every later batch."""
 
-import re
 from collections import defaultdict
 
 import numpy as np
 
 from labelquorum.data.items import WIDE, Roles
-from labelquorum.data.names import name_key
+from labelquorum.data.names import INDEX_LIKE, name_key
 from labelquorum.data.rules import Rule
 from labelquorum.errors import InputError, refuse
 from labelquorum.readers.cells import READERS, as_list, known_cells, read_numbers
@@ -15,7 +14,6 @@ from labelquorum.readers.leaks import find_labels, is_named_like_a_label
 from labelquorum.readers.looks import look_of
 from labelquorum.readers.tables import Table
 
-INDEX_LIKE = re.compile(r"|index|level_0|unnamed: \d+|__index_level_\d+__")
 LISTED = 12  # columns of one role, in the summary
 IN_THE_SUMMARY = {"columns": "numbers", "list": "embedding", "codes": "codes (as categories)"}
 

@@ -14,6 +14,8 @@ from labelquorum.storage.remote import local
 
 def rules_of(folder: Folder) -> list[Rule]:
     """Return the rules of the parameter `rules`, or else those in the folder."""
+    if folder.rules is not None:
+        return folder.rules
     given = folder.options.rules
     path = local(given) if given else folder.find("rules", (".yml", ".yaml"))
     return read_rules(path) if path else []

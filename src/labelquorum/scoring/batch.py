@@ -15,8 +15,9 @@ from labelquorum.model import Model
 from labelquorum.readers.folder import Folder
 from labelquorum.readers.images import content_of
 from labelquorum.readers.items import read_part
-from labelquorum.readers.opinions import read_known_votes
+from labelquorum.readers.options import InputOptions
 from labelquorum.readers.tables import Table
+from labelquorum.readers.votes import read_known_votes
 from labelquorum.uncertainty.prediction import Prediction, labels_table
 
 CELLS = 2**21  # features or probabilities in one part
@@ -39,7 +40,7 @@ class Scorer:
     device: str = "cpu"
 
     def label(self, part: Part) -> pd.DataFrame:
-        """The labels table, with each item's `distance` from the fitted data."""
+        """Return the labels table, with each item's `distance` from the fitted data."""
         model = self.model
         features = model.features(part.items, part.ids, part.links, self.device)
         probabilities = model.from_features(features, part.items, part.votes)
@@ -50,6 +51,14 @@ class Scorer:
         if model.reference:
             table["distance"] = model.reference.distance(features, prediction.labels)
         return table
+
+    @property
+    def id_name(self) -> str | None:
+        """The column of ids in the fit, if it had one."""
+        return next(iter(self.model.columns.get("id", [])), None)
+
+    def folder(self, options: InputOptions) -> Folder:
+        return Folder(options, fitting=False, fitted_id=self.id_name)
 
     def label_all(self, folder: Folder) -> Iterator[pd.DataFrame]:
         return spread(Scorer.label, self, self.parts(folder))
@@ -77,15 +86,15 @@ class Scorer:
             rows = np.arange(first, first + len(table))
             part = self.part(folder, table, ids, first)
             if part.items.images:  # a worker need not see this disk
-                part = replace(
-                    part, items=replace(part.items, images=[*map(content_of, part.items.images)])
-                )
+                images = [content_of(image) for image in part.items.images]
+                part = replace(part, items=replace(part.items, images=[*images]))
             yield replace(part, votes=votes and votes.of_items(rows), links=links)
             first += len(table)
 
 
 def _links(folder: Folder) -> np.ndarray | None:
-    if (table := folder.table("edges")) is None:
+    table = folder.table("edges")
+    if table is None:
         return None
     ends = pd.concat([as_texts(table["source"]), as_texts(table["target"])], axis=1)
     refuse(np.flatnonzero(ends.isna().any(axis=1)) + 1, table.name, "rows lack an id")
