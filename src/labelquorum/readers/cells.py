@@ -34,6 +34,7 @@ DAYS = [
 ZONE = r" ?(z|utc|gmt|[+-]\d\d(:?\d\d)?)"
 DATE = rf"(?i)([a-z]+,? )?({'|'.join(DAYS)})((t|,? ){TIME}({ZONE})?)?|{TIME}"
 UNIX_SECONDS = (9e8, 2.2e9)  # from 1998 to 2039
+SPREADSHEET_DAYS = (20_000, 60_000)  # from 1954 to 2064, counted from the last days of 1899
 
 
 def known_cells(values: pd.Series) -> pd.Series:
@@ -72,9 +73,10 @@ def read_booleans(table: Table, column: str) -> pd.Series:
 
 
 def dates_of_numbers(numbers: pd.Series) -> pd.Series:
-    """Read 20240131, and Unix time in seconds or their thousandths, millionths or billionths."""
+    """Read 20240131, a spreadsheet's count of days, and Unix time in seconds to nanoseconds."""
     thousands = np.round(np.log10(numbers.where(numbers > 0) / 1e9) / 3).clip(0, 3)
     seconds = (numbers / 1000**thousands).where(numbers.between(1e8, 9e18))
+    seconds = seconds.mask(numbers.between(*SPREADSHEET_DAYS), (numbers - 25_569) * 86_400)
     days = numbers[numbers.between(19_000_101, 21_001_231)].astype(np.int64).astype("str")
     dates = pd.to_datetime(seconds.where(seconds < 9e9).round(), unit="s").astype("datetime64[s]")
     return dates.fillna(pd.to_datetime(days, format="%Y%m%d", errors="coerce"))

@@ -11,6 +11,7 @@ from labelquorum.data.names import as_texts
 from labelquorum.errors import InputError
 from labelquorum.readers.cells import (
     DATE,
+    SPREADSHEET_DAYS,
     UNIX_SECONDS,
     YEAR_LAST,
     as_list,
@@ -29,6 +30,7 @@ TEXT_WORDS = 4  # in the mean cell of free text
 ID_NAME = re.compile(r"(.* )?(id|uuid|guid|key|identifier|sku|isbn|ssn)|id .*")
 SERIAL_NAME = re.compile(r"(.* )?(no|nr|num|number|ref|row|idx|index|phone|tel|mobile|account)")
 CODE_NAME = re.compile(r"(.* )?(zip|zipcode|postcode|postal|postalcode|pincode|plz|cep|code)( ?5)?")
+DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp|at|on|joined|created|updated)|date .*")
 CONTACT_NAME = re.compile(r"(.* )?(name|address|street|email|url|path|file|agent)( \d)?")
 TEXT_NAME = re.compile(
     r"(.* )?(text|message|comment|description|body|title|subject|review|note|sentence|question"
@@ -80,8 +82,8 @@ def look_of(table: Table, column: str) -> str:
     if numbers.notna().all():
         return _look_of_numbers(name, numbers, len(filled))
     is_code = ID_NAME.fullmatch(name) or CODE_NAME.fullmatch(name) or SERIAL_NAME.fullmatch(name)
-    mostly_numbers = numbers.notna().mean() > MOSTLY and values.nunique() > FEW / 2
-    if mostly_numbers and not is_code:
+    are_amounts = numbers.nunique() > FEW / 2 or (numbers % 1 > 0).any()  # unlike 1, 2, 3, "4+"
+    if numbers.notna().mean() > MOSTLY and are_amounts and not is_code:
         return "numbers"  # reading it names the cells that are not
     return _look_of_words(name, values.astype("str"))
 
@@ -124,6 +126,8 @@ def _look_of_numbers(name: str, numbers: pd.Series, n_filled: int) -> str:
         return "ids"
     start, end = UNIX_SECONDS
     if any(start * 1000**power < low <= high < end * 1000**power for power in range(4)):
+        return "dates"
+    if DATE_NAME.fullmatch(name) and SPREADSHEET_DAYS[0] < low <= high < SPREADSHEET_DAYS[1]:
         return "dates"
     if not is_whole or len(numbers) < FEW or low < 0:
         return "numbers"
