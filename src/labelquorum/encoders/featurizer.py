@@ -70,8 +70,8 @@ class Featurizer:
     def table_columns(self, items: Items) -> np.ndarray | None:
         """Return (N, K) float32 for trees, in which no column depends on the rest of its row.
 
-        These are the vectors if they are dense and narrow, and the encoded columns of the table.
-        Return None if there are neither.
+        These are the vectors if they are dense, narrow and not of a graph, and the encoded columns
+        of the table. Return None if there are neither.
         """
         parts = [self.gain * self.table(items)] if self.table else []
         if self.has_narrow_vectors:
@@ -81,7 +81,8 @@ class Featurizer:
     @property
     def has_narrow_vectors(self) -> bool:
         encodes = self.pretrained is not None or self.simclr is not None
-        return self.scaling is not None and not encodes and self.width <= MAX_TREE_COLUMNS
+        is_narrow = self.scaling is not None and self.width <= MAX_TREE_COLUMNS
+        return is_narrow and not encodes and self.kind != "graph"
 
     def own(self, items: Items, device: str) -> np.ndarray:
         """Return the features of each item by itself, before `gain` and without its neighbours."""

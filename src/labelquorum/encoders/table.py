@@ -10,7 +10,7 @@ from labelquorum.common.geometry import one_hot, sample_rows
 from labelquorum.data.items import Items
 from labelquorum.data.names import name_key
 from labelquorum.encoders.relevance import basis, strongest_links
-from labelquorum.errors import examples, refuse
+from labelquorum.errors import InputError, examples, refuse
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +44,8 @@ class Aspect:
         """Return (N, K) float32, with NaN where the cell says nothing."""
         if self.kind == "missing":
             return cells.isna().to_numpy(np.float32)[:, None]
+        if (self.kind == "category") != isinstance(cells.dtype, pd.CategoricalDtype):
+            raise InputError(f"column {self.column!r} had another role in the fit")
         if self.kind == "category":
             places = pd.Index(self.levels).get_indexer(_keys(cells))[cells.cat.codes]
             return np.where(places[:, None] < 0, np.nan, one_hot(places, len(self.levels)))

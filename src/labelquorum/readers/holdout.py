@@ -39,6 +39,8 @@ def held_out(folder: Folder, items: Items) -> np.ndarray:
         # A group is taken if that brings the count nearer to the one that is wanted.
         if sizes[group] < 2 * room and sizes[group] < len(items):
             chosen[group], room = True, room - sizes[group]
+        if room <= 0:
+            break
     if not chosen.any():
         raise InputError(
             f"holdout: too few items differ to hold out {wanted}, with identical ones on one side. "

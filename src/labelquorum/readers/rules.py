@@ -31,14 +31,15 @@ def read_rules(path: Path) -> list[Rule]:
 
 def parse_rules(entries: Any, where: str) -> list[Rule]:
     """Check a list of rules, each a `Rule` or a mapping of its fields."""
+    if not isinstance(entries, list | tuple):
+        raise InputError(f"{where} must hold a list of rules, each with a name and a label")
     try:
         rules = TypeAdapter(list[Rule]).validate_python(entries)
     except ValidationError as error:
         problem = error.errors()[0]
         place = [str(part + 1) if isinstance(part, int) else part for part in problem["loc"]]
-        start = f"{where}, rule " if place else where
         message = problem["msg"].removeprefix("Value error, ")
-        raise InputError(f"{start}{', '.join(place)}: {message}") from None
+        raise InputError(f"{where}, rule {', '.join(place)}: {message}") from None
     names = [rule.name for rule in rules]
     refuse({name for name in names if names.count(name) > 1}, where, "rules share a name")
     return rules
