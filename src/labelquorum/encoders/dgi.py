@@ -19,7 +19,7 @@ SCHEDULE = Schedule(min_steps=150, batch_size=4096, learning_rate=0.001)
 
 
 def layer(n_features: int) -> nn.Sequential:
-    """One graph convolution, applied to attributes that are already averaged over neighbours."""
+    """Return one graph convolution, for attributes that are already averaged over neighbours."""
     return nn.Sequential(nn.Linear(n_features, WIDTH), nn.PReLU(WIDTH))
 
 
@@ -29,7 +29,10 @@ def fit(
     device: str,
     mix_in: MixIn | None = None,
 ) -> np.ndarray:
-    """The layer's weights, as one vector. `mix_in(loss, real, corrupted)` may change the loss."""
+    """Train the layer, and return its weights as one vector.
+
+    `mix_in(loss, real, corrupted)` may change the loss.
+    """
     step_matrix, encoder = diffusion(edges), layer(attributes.shape[1])
     real = torch.from_numpy(step_matrix @ attributes).to(device)
     corrupted = real

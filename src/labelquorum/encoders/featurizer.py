@@ -179,6 +179,7 @@ def fit_featurizer(
         distorted = None
         if distort and items.images is not None and items.vectors is None:
             distorted = fitted.gain * fitted.main(fitted.vectors(items, device, distort=True), None)
+        columns: np.ndarray | None
         if fitted.table and not fitted.has_narrow_vectors:
             columns = features[:, n_own - fitted.table.width : n_own]  # the same, without a copy
         else:
@@ -242,18 +243,15 @@ def _likeness(
     encoder: str | None,
     device: str,
 ) -> np.ndarray:
-    model = fitted.pretrained or Pretrained.find(
-        encoder if encoder not in (None, "dgi") else TEXT_MODEL, "text"
-    )
+    """Return the (N, C) cosine of each text to each description."""
+    name = TEXT_MODEL if encoder in (None, "dgi") else encoder
+    model = fitted.pretrained or Pretrained.find(str(name), "text")
     if fitted.pretrained is None:
         # Ready-made vectors serve only if a few of them show that this model made them.
-        probes = np.argsort([len(text) for text in texts])[
-            np.linspace(0, len(texts) // 4, 16, dtype=int)
-        ]
-        ours, theirs = (
-            encode_texts(model, [texts[row] for row in probes], device),
-            dense(vectors[probes]),
-        )
+        by_length = np.argsort([len(text) for text in texts])
+        probes = by_length[np.linspace(0, len(texts) // 4, 16, dtype=int)]
+        ours = encode_texts(model, [texts[row] for row in probes], device)
+        theirs = dense(vectors[probes])
         if ours.shape != theirs.shape or np.median((unit(ours) * unit(theirs)).sum(1)) < 0.9:
             vectors = encode_texts(model, texts, device)
     return unit(dense(vectors)) @ unit(encode_texts(model, descriptions, device)).T

@@ -45,7 +45,7 @@ def backbone() -> nn.Sequential:
 
 
 def fit(images: list[Image], device: str, schedule: Schedule = SCHEDULE) -> np.ndarray:
-    """The backbone's weights, as one vector."""
+    """Train the backbone, and return its weights as one vector."""
     pixels, distort = pixels_of(images, SIDE).to(device), distortion(SIDE, smallest_crop=0.2)
     network = nn.Sequential(backbone(), nn.BatchNorm1d(WIDTHS[-1]), mlp(WIDTHS[-1], 256, 128)).to(
         device

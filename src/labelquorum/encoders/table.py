@@ -20,7 +20,7 @@ SEEN_ROWS, JUDGED_ROWS = 50_000, 5000
 DAY = 86_400
 CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}  # in seconds
 UNPROVEN = 0.3  # the weight of a category that goes with nothing else
-CLEAR_LINK = 0.05  # the share of a column's variance that the labels explain
+CLEAR_LINK = 0.05  # from this share of variance in common, a column clearly goes with the labels
 OVER_IDLE_TEXT = 5.0  # the weight of all columns, if the labels go with them and not with the text
 EMPTY = ""  # the level of an empty cell
 
@@ -38,7 +38,7 @@ class Aspect:
     gain: float = 1.0
 
     def __call__(self, cells: pd.Series) -> np.ndarray:
-        return self.gain * np.nan_to_num(self.raw(cells) - np.float32(self.centre))
+        return self.gain * np.nan_to_num(self.raw(cells) - np.array(self.centre, np.float32))
 
     def raw(self, cells: pd.Series) -> np.ndarray:
         """Return (N, K) float32, with NaN where the cell says nothing."""

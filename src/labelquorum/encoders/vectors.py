@@ -13,7 +13,7 @@ UNLIKE_UNITS = 20  # columns whose ranges differ by more are in different units
 
 
 def is_sparse(vectors: Matrix) -> bool:
-    """Whether these are like word counts. Judged by content, so a file's format cannot matter."""
+    """Tell whether these are like word counts, by their content and not by a file's format."""
     n, width = vectors.shape
     return bool(width >= 100 and (vectors != 0).sum() < 0.2 * n * width)
 

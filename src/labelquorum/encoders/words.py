@@ -21,7 +21,7 @@ class Words:
 
     @classmethod
     def fit(cls, texts: list[str]) -> "Words | None":
-        """None where too few words recur to say anything."""
+        """Fit on the texts. Return None where too few words recur to say anything."""
         texts = [texts[row] for row in sample_rows(len(texts), 100_000)]
         counter = CountVectorizer(
             min_df=2, max_df=0.5, stop_words="english", max_features=MAX_WORDS
@@ -38,7 +38,7 @@ class Words:
         )
 
     def count(self, texts: list[str]) -> sp.csr_array:
-        """(N, W) 1 + log of each word's count."""
+        """Return, as (N, W), 1 + the logarithm of each word's count."""
         return _damped(CountVectorizer(vocabulary=self.vocabulary).transform(texts))
 
 

@@ -1,6 +1,5 @@
 """Reads the items (texts, images, vectors or rows, with or without edges) and checks them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -53,32 +52,32 @@ def read_part(
 
 
 def _read_rows(folder: Folder, table: Table, ids: pd.Series, first: int, roles: Roles) -> Items:
-    names, texts, images = ids.array, None, None
-    typed = _read_typed(table, roles, names)
-    vectors = _read_vectors(folder, table, roles, names, first)
+    texts = images = None
+    typed = _read_typed(table, roles, ids)
+    vectors = _read_vectors(folder, table, roles, ids, first)
     has_columns = "columns" in roles or "list" in roles or "left out" in roles
     has_columns |= len(typed) > len(roles.get("only for rules", []))
     if "text" in roles:
-        texts = _read_texts(table, roles["text"], names)
+        texts = _read_texts(table, roles["text"], ids)
     elif "image" in table and not has_columns:
         base = folder.path if folder.path.is_dir() else folder.path.parent
-        images = as_images(table["image"], names, base, table.name)
+        images = as_images(table["image"], ids.array, base, table.name)
     frame = pd.DataFrame(typed) if typed else None
     return Items(np.ones(len(table), bool), texts, images, vectors, columns=roles, table=frame)
 
 
-def _read_texts(table: Table, columns: list[str], ids: Sequence[object]) -> list[str]:
+def _read_texts(table: Table, columns: list[str], ids: pd.Series) -> list[str]:
     parts = [table[column].astype("string").fillna("") for column in columns]
     texts = [
         "\n".join(filter(None, row)).replace("\r\n", "\n").strip()
         for row in zip(*parts, strict=True)
     ]
-    long = [ids[row] for row, text in enumerate(texts) if len(text) > MAX_TEXT]
+    long = [ids.iloc[row] for row, text in enumerate(texts) if len(text) > MAX_TEXT]
     refuse(long, table.name, f"ids have texts of over {MAX_TEXT:,} characters")
     return texts
 
 
-def _read_typed(table: Table, roles: Roles, ids: Sequence[object]) -> dict[str, pd.Series]:
+def _read_typed(table: Table, roles: Roles, ids: pd.Series) -> dict[str, pd.Series]:
     optional, typed = roles.get("optional", []), {}
     for role, read in READERS.items():
         for column in roles.get(role, []):
@@ -88,22 +87,22 @@ def _read_typed(table: Table, roles: Roles, ids: Sequence[object]) -> dict[str, 
                 typed[column] = read(table, column)
     for column in roles.get("numbers", []):
         if column in typed and column not in optional:
-            infinite = [ids[row] for row in np.flatnonzero(np.isinf(typed[column]))]
+            infinite = ids[np.isinf(typed[column].to_numpy())]
             refuse(infinite, f"{table.name}, column {column!r}", "items have infinite features")
     return typed
 
 
 def _read_vectors(
-    folder: Folder, table: Table, roles: Roles, ids: Sequence[object], first: int
+    folder: Folder, table: Table, roles: Roles, ids: pd.Series, first: int
 ) -> Matrix | None:
     ready = folder.ready_made()
     if ready is not None:
         rows = ready[first : first + len(table)] if ready.ndim == 2 else ready
         where = folder.features_path.name if folder.features_path else table.name
-        return as_vectors(rows, where, ids)
+        return as_vectors(rows, where, ids.array)
     if roles.get("list"):
         lists = [read_lists(table, column) for column in roles["list"]]
-        return as_vectors(np.hstack(lists) if lists[1:] else lists[0], table.name, ids)
+        return as_vectors(np.hstack(lists) if lists[1:] else lists[0], table.name, ids.array)
     if not roles.get("columns"):
         return None
     values = np.empty((len(table), len(roles["columns"])), np.float32)
@@ -111,7 +110,7 @@ def _read_vectors(
         with np.errstate(over="ignore"):
             values[:, place] = read_column(table, column, "numbers")
     # A gap in a batch stays NaN, and the featurizer fills it.
-    infinite = [ids[row] for row in np.flatnonzero(np.isinf(values).any(1))]
+    infinite = ids[np.isinf(values).any(1)]
     refuse(infinite, table.name, "items have infinite features")
     return values
 

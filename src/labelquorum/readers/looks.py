@@ -59,7 +59,8 @@ def look_of(table: Table, column: str) -> str:
             return "categories"
     if values.dtype.kind not in "iufm":
         lists = [as_list(cell) for cell in values.head(FEW)]
-        if all(one is not None for one in lists) and len({np.size(one) for one in lists}) == 1:
+        widths = {0 if one is None else len(one) for one in lists}
+        if len(widths) == 1 and 0 not in widths:
             return "lists"
         if has_nested(values):
             return "nested values"
