@@ -72,6 +72,8 @@ def as_in_a_file(values):
         ("at", DAYS.dt.strftime("%m/%d/%y %I:%M %p"), "month-first dates"),
         ("at", DAYS.dt.strftime("01/%m/%Y"), "ambiguous dates"),
         ("order_date", RNG.integers(44_000, 46_000, N), "dates"),
+        ("until", [*DAYS[1:].astype(str), "9999-12-31"], "dates"),
+        ("version", [f"1.{k % 3 + 1}.{k % 4 + 10}" for k in range(N)], "categories"),
         ("said", SENTENCES, "free text"),
         ("vector", RNG.random((N, 3)).tolist(), "lists"),
         ("nothing", [None] * N, "empty"),
@@ -86,7 +88,8 @@ def test_a_column_looks_the_same_typed_and_as_text(name, values, look):
     ("role", "cells"),
     [
         ("dates", ["2024-03-02", "2024/3/2", "2 Mar 2024", "March 2, 2024", "02.03.2024"]),
-        ("dates", ["20240302", "45353", "1709337600", "1709337600000", "2024-03-02T01:00:00+01:00"]),
+        ("dates", ["20240302", "45353", "1709337600", "1709337600000"]),
+        ("dates", ["2024-03-02T01:00:00+01:00", "2024-03-02 00:00:00Z"]),
         ("day-first dates", ["02/03/2024", "2/3/24", "2024-03-02", "02-03-2024 00:00"]),
         ("month-first dates", ["03/02/2024", "3/2/24 12:00 AM", "2024-03-02"]),
         ("numbers", ["-1200.5", "-$1,200.50", "(1,200.5)", "1200.5-", "-1 200.5 €", "-1200.5%"]),
@@ -136,6 +139,20 @@ def test_labels_and_their_copies_are_no_features():
     assert "shop (constant)" in folder.notes[1]
     with pytest.raises(InputError, match="cannot be features"):
         read_items(folder_of(frame, truth="t", columns="age+t"))
+
+
+def test_from_python_only_the_labels_themselves_are_left_out():
+    frame = CUSTOMERS.assign(outcome=(TRUTH == "stay").astype(int), cause=TRUTH == "leave")
+    folder = folder_of(frame)
+    folder.given["votes"] = Table(frame[["outcome"]], "y")
+    assert read_items(folder).columns["left out"] == ["outcome"]
+
+
+def test_images_under_another_name_are_not_passed_over(read):
+    files = {"a.png": "", "items.csv": "path,size\na.png,1\nb.png,2\n"}
+    with pytest.raises(InputError, match="name that column image"):
+        read(files, classes=2)
+    assert read(files, classes=2, columns="size")[1].kind == "vectors"
 
 
 def test_a_copy_of_a_truth_file_is_left_out(read):

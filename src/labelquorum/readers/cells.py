@@ -26,7 +26,7 @@ TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?"
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 YEAR_LAST = r"(\d{1,2})([-/.])(\d{1,2})[-/.](\d{4}|\d\d)"
 DAYS = [
-    r"(1[89]|2\d)\d\d([-/.]\d{1,2}[-/.]\d{1,2}|-(0[1-9]|1[0-2]))",
+    r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|(19|20)\d\d-(0[1-9]|1[0-2])",
     YEAR_LAST,
     rf"(\d{{1,2}}(st|nd|rd|th|\.)?[- ])?{MONTH},?[- ](\d{{4}}|\d\d)",
     rf"{MONTH} \d{{1,2}}(st|nd|rd|th)?,? \d{{4}}",
@@ -45,7 +45,7 @@ def known_cells(values: pd.Series) -> pd.Series:
 
 def read_numbers(table: Table, column: str) -> pd.Series:
     """Return the column as floats, and NaN for other cells. $1,200.50 and 12% are numbers."""
-    values = table[column]
+    values = table[column].infer_objects()
     if values.dtype.kind == "m":
         return values.dt.total_seconds()
     numbers = table.numbers(column)

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from labelquorum.data.items import Items, Matrix, Roles, as_edges, as_vectors
+from labelquorum.data.items import Items, Matrix, Roles, as_vectors
 from labelquorum.data.limits import MAX_TEXT
-from labelquorum.data.rules import Rule
 from labelquorum.errors import InputError, refuse
 from labelquorum.readers.cells import READERS, read_column, read_lists
 from labelquorum.readers.folder import Folder
@@ -18,20 +17,13 @@ from labelquorum.readers.rules import rules_of
 from labelquorum.readers.tables import Table
 
 
-def read_items(folder: Folder, rules: list[Rule] | None = None) -> Items:
-    """Read the items of a fit, and settle the roles of their columns.
-
-    `rules` take the place of the folder's file of rules. The columns that they test are kept.
-    """
-    table, edges = folder.items, None
-    rules = rules_of(folder) if rules is None else rules
+def read_items(folder: Folder) -> Items:
+    """Read the items of a fit, and settle the roles of their columns."""
+    table, rules = folder.items, rules_of(folder)
     items = _read_rows(folder, table, folder.ids, 0, choose_roles(folder, rules))
     if "columns" in items.columns and not _suit_float32(np.asarray(items.vectors)):
         items = _read_rows(folder, table, folder.ids, 0, as_table_numbers(items.columns))
-    links = folder.table("edges")
-    if links is not None:
-        ends = [folder.rows_of(links, column) for column in ("source", "target")]
-        edges = as_edges(np.stack(ends, 1), len(table))
+    edges = folder.edges()
     if items.texts is not None and not any(items.texts):
         raise InputError(f"{table.name}: every text is empty")
     if not items.has_attributes and edges is None:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from labelquorum.common.geometry import sample_rows
 from labelquorum.data.items import BOOLEANS
+from labelquorum.data.limits import MAX_CLASSES
 from labelquorum.data.names import as_texts, name_key
 from labelquorum.readers.folder import Folder
 from labelquorum.readers.gold import read_truth
@@ -19,7 +20,8 @@ OPINION = re.compile(
     r"|(worker|coder|judge|reviewer|vote)( (id|name|\d+|[a-z]))?"
     r"|(label|gold|truth|target|class) (\d+|name|text|code|str|idx|index)|y pred"
 )
-AGREEMENT = 0.99  # of the rows, from which one column is a copy of another
+SLIPS = 0.02  # the share of the telling rows on which a copy may differ
+MAX_SOURCES = 32  # that are compared with the columns
 LEAST_EVIDENCE = 10  # rows outside the commonest label, below which they may agree by chance
 
 
@@ -43,26 +45,41 @@ def find_labels(folder: Folder, columns: list[str]) -> dict[str, str]:
     others = [name for name in columns if name not in found and not has_nested(folder.items[name])]
     if not others:
         return found
-    opinions, truth = _opinions(folder), _truth(folder)
+    own, truth = _label_columns(folder), _truth(folder)
+    opinions = own + _labels_from_python(folder)
     classes = _class_names(folder, opinions)
+    # One of several complete sources may be a rule on a column, which then is its cause.
+    recoded = [labels for labels in own if len(own) == 1 or (labels == "").any()]
     for column in others:
         values = folder.items[column]
-        if truth is not None and _is_copy(values, truth):
+        if values.head(JUDGED_CELLS).nunique() > min(MAX_CLASSES, len(values) / 2):
+            continue
+        keys = _sampled_keys(values)
+        distinct = set(keys.unique()) - {""}
+        if truth is not None and _is_recoded(values, truth):
             found[column] = "copies of the truth"
-        elif any(_is_copy(values, labels) for labels in opinions):
+        elif any(_is_same(keys, labels) for labels in opinions) or any(
+            _is_recoded(values, labels) for labels in recoded
+        ):
             found[column] = "copies of votes or gold"
-        elif classes and values.dtype.kind not in "biufmM":
-            distinct = _keys(values.dropna().head(JUDGED_CELLS)).unique()
-            if len(distinct) > 1 and set(distinct) <= classes:
-                found[column] = "filled with class names"
+        elif len(distinct) > 1 and distinct <= classes:
+            found[column] = "filled with class names"
     return found
 
 
-def _opinions(folder: Folder) -> list[pd.Series]:
-    not_opinions = {name_key(name) for name in (folder.id_name, folder.options.truth) if name}
-    names = [name for name in folder.label_columns if name_key(name) not in not_opinions]
-    columns = [folder.items[name] for name in names if name in folder.items]
-    return [_keys(column.iloc[sample_rows(len(column), JUDGED_CELLS)]) for column in columns]
+def _label_columns(folder: Folder) -> list[pd.Series]:
+    """Return a sample of each column of the items that holds votes or gold."""
+    others = {name_key(name) for name in ("id", folder.id_name, folder.options.truth) if name}
+    names = [name for name in folder.label_columns if name_key(name) not in others]
+    return [_sampled_keys(folder.items[name]) for name in names[:MAX_SOURCES]]
+
+
+def _labels_from_python(folder: Folder) -> list[pd.Series]:
+    """Return the same sample of the votes and gold that came with a row per item."""
+    tables = folder.tables("votes") + folder.tables("gold") if folder.given else []
+    frames = [table.frame for table in tables if "id" not in table]
+    columns = [cells for frame in frames for _, cells in frame.items()]
+    return [_sampled_keys(cells) for cells in columns[:MAX_SOURCES] if not has_nested(cells)]
 
 
 def _truth(folder: Folder) -> pd.Series | None:
@@ -85,7 +102,21 @@ def _keys(values: pd.Series) -> pd.Series:
     return as_texts(values).fillna("").astype("str").str.casefold()
 
 
-def _is_copy(values: pd.Series, labels: pd.Series) -> bool:
+def _sampled_keys(values: pd.Series) -> pd.Series:
+    return _keys(values.iloc[sample_rows(len(values), JUDGED_CELLS)])
+
+
+def _is_same(keys: pd.Series, labels: pd.Series) -> bool:
+    """Tell whether a column repeats the labels word for word, wherever there is one."""
+    if len(keys) != len(labels):  # the reader of the labels says so
+        return False
+    is_filled = (labels != "").to_numpy()
+    if not (keys.array[is_filled] == labels.array[is_filled]).all():
+        return False
+    return bool(labels[is_filled].value_counts().iloc[1:].sum() >= LEAST_EVIDENCE)
+
+
+def _is_recoded(values: pd.Series, labels: pd.Series) -> bool:
     """Tell whether each value stands for one label and each label for one value, by any names."""
     cells, distinct = pd.factorize(values.iloc[labels.index])
     codes, names = pd.factorize(labels)
@@ -99,4 +130,4 @@ def _is_copy(values: pd.Series, labels: pd.Series) -> bool:
     # Two columns that are seldom set agree on most rows, so only the other rows are evidence.
     evidence = len(codes) - max(counts.sum(0).max(), counts.sum(1).max())
     disagreement = len(codes) - min(counts.max(0).sum(), counts.max(1).sum())
-    return bool(evidence >= LEAST_EVIDENCE and disagreement <= 2 * (1 - AGREEMENT) * evidence)
+    return bool(evidence >= LEAST_EVIDENCE and disagreement <= SLIPS * evidence)

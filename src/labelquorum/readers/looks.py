@@ -18,8 +18,10 @@ from labelquorum.readers.cells import (
     date_order,
     dates_of_numbers,
     known_cells,
+    read_dates,
     read_numbers,
 )
+from labelquorum.readers.images import SUFFIXES
 from labelquorum.readers.tables import Table
 
 JUDGED_CELLS = 10_000
@@ -27,6 +29,7 @@ FEW = 20  # so many distinct values are categories, and so few rows show no patt
 MOSTLY = 0.8
 TEXT_WORDS = 4  # in the mean cell of free text
 
+IMAGE_FILE = f"(?i).+({'|'.join(map(re.escape, sorted(SUFFIXES)))})"
 ID_NAME = re.compile(r"(.* )?(id|uuid|guid|key|identifier|sku|isbn|ssn)|id .*")
 SERIAL_NAME = re.compile(r"(.* )?(no|nr|num|number|ref|row|idx|index|phone|tel|mobile|account)")
 CODE_NAME = re.compile(r"(.* )?(zip|zipcode|postcode|postal|postalcode|pincode|plz|cep|code)( ?5)?")
@@ -45,7 +48,7 @@ def words_of(name: str) -> str:
 
 def look_of(table: Table, column: str) -> str:
     """Return a key of `cells.READERS`, or what else the column is, such as "ids" or "free text"."""
-    filled = table[column].dropna()
+    filled = table[column].dropna().infer_objects()
     values = filled.iloc[sample_rows(len(filled), JUDGED_CELLS)]
     if values.empty:
         return "empty"
@@ -69,7 +72,9 @@ def look_of(table: Table, column: str) -> str:
             return "categories"
         if _are_booleans(values):
             return "booleans"
-        if values.str.fullmatch(DATE).mean() > MOSTLY:
+        if values.str.fullmatch(IMAGE_FILE).all():
+            return "image files"
+        if _are_dates(values):
             return _look_of_dates(values)
         if values.str.fullmatch(r"\d+").all() and values.str.match(r"0\d\d").any():
             return "ids" if _mostly_distinct(values) else "codes"
@@ -109,6 +114,15 @@ def _mostly_distinct(values: pd.Series) -> bool:
     return values.nunique() > max(FEW, len(values) / 2)
 
 
+def _are_dates(text: pd.Series) -> bool:
+    if text.str.fullmatch(DATE).mean() <= MOSTLY:
+        return False
+    sample = text.head(10 * FEW)
+    dates = read_dates(Table(sample.to_frame("date"), ""), "date", first="day")
+    is_version = sample.str.fullmatch(r"\d\.\d+\.\d\d").all()
+    return bool(dates.notna().mean() > MOSTLY and not is_version)
+
+
 def _look_of_dates(text: pd.Series) -> str:
     if not text.str.match(YEAR_LAST).any():
         return "dates"
@@ -138,7 +152,8 @@ def _look_of_numbers(name: str, numbers: pd.Series, n_filled: int) -> str:
     if distinct == len(numbers):
         is_sorted = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
         counts_rows = high - low < (20 if is_sorted else 2) * n_filled
-        return "ids" if counts_rows or (equally_long and low >= 1e7) else "numbers"
+        is_serial = low >= (1e7 if equally_long else 1e15)
+        return "ids" if counts_rows or is_serial else "numbers"
     # Amounts of five digits that repeat so often are round, or end in 9. Postcodes do not.
     are_round = (numbers.drop_duplicates() % 100).isin([0, 50, 90, 95, 99]).mean() > 0.5
     repeat = distinct < len(numbers) / 10 and high - low > 100 * distinct

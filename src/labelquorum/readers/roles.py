@@ -1,5 +1,6 @@
 """Gives each column of the items a role, which the model keeps for every later batch."""
 
+import os
 from collections import defaultdict
 
 import numpy as np
@@ -76,6 +77,14 @@ def _looks(folder: Folder, text: list[str]) -> dict[str, str]:
     for name, look in looks.items():
         if look in READERS and look != "numbers" and table[name].nunique(dropna=False) == 1:
             looks[name] = "constant"
+    if not text and len(looks) < WIDE:  # beside many numbers, the images are encoded already
+        base = folder.path if folder.path.is_dir() else folder.path.parent
+        paths = [name for name, look in looks.items() if look == "image files"]
+        found = [name for name in paths if os.path.isfile(base / str(table[name].dropna().iloc[0]))]
+        remedy = (
+            "To label the images, name that column image. Else name the features with columns=."
+        )
+        refuse(found, table.name, "columns hold the paths of images", remedy)
     has_more = text or folder.find("edges") or usable & set(looks.values())
     last_hope = [name for name, look in looks.items() if look in ("ids", "names")]
     if not has_more and len(last_hope) == 1:
@@ -88,7 +97,9 @@ def _as_feature(table: Table, name: str) -> str:
     look = look_of(table, name)
     if look in ("ids", "codes") and _holds_numbers(table, name):
         return "numbers"
-    return {"ids": "categories", "codes": "categories", "names": "free text"}.get(look, look)
+    if look in ("ids", "codes", "image files"):
+        return "categories"
+    return "free text" if look == "names" else look
 
 
 def _holds_numbers(table: Table, name: str) -> bool:
