@@ -89,6 +89,8 @@ def test_a_stored_encoding_takes_new_and_missing_values(tmp_path):
         frame[:1].assign(channel="pigeon", zip=None, amount=None, created_at=None), items
     )
     assert not stored(strange).any()
+    dated = items_of(pd.DataFrame({"until": ["2021-03-01", "2020-01-01", "9999-12-31"]}))
+    assert np.isfinite(fit_featurizer(dated)[1].features).all()
 
     changed = frame.assign(amount=frame.amount + 99 * items.held_out)
     again = fit_featurizer(replace(items_of(changed), held_out=items.held_out))[0]

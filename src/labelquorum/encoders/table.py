@@ -124,7 +124,7 @@ def _keys(cells: pd.Series) -> np.ndarray:
 
 def _amounts(cells: pd.Series) -> np.ndarray:
     if cells.dtype.kind == "M":
-        cells = (cells - pd.Timestamp(0)).dt.total_seconds()
+        cells = (cells - np.datetime64(0, "s")).dt.total_seconds()
     return np.where(np.isfinite(cells), cells, np.nan)
 
 

@@ -1,6 +1,5 @@
 """Gives each column of the items a role, which the model keeps for every later batch."""
 
-import os
 from collections import defaultdict
 
 import numpy as np
@@ -80,7 +79,7 @@ def _looks(folder: Folder, text: list[str]) -> dict[str, str]:
     if not text and len(looks) < WIDE:  # beside many numbers, the images are encoded already
         base = folder.path if folder.path.is_dir() else folder.path.parent
         paths = [name for name, look in looks.items() if look == "image files"]
-        found = [name for name in paths if os.path.isfile(base / str(table[name].dropna().iloc[0]))]
+        found = [name for name in paths if (base / str(table[name].dropna().iloc[0])).is_file()]
         remedy = (
             "To label the images, name that column image. Else name the features with columns=."
         )
