@@ -1,10 +1,17 @@
+import io
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+import PIL.Image
 import planted
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 import torch
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -152,3 +159,163 @@ def test_calibrate_gives_sets_and_bounds_and_changes_no_probability():
         assert model.predict_set(features, 0.999).all()
     with pytest.raises(InputError, match="not among the classes"):
         model.calibrate(features, truth)
+
+
+NAMES = np.array(["spam", "ham", "eggs"])
+
+
+def quick(classes=None, **parameters):
+    return QuorumClassifier(classes, **QUICK, **parameters)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return quick().fit(X, VOTES)
+
+
+def long_votes():
+    item, source = np.nonzero(VOTES >= 0)
+    return {"task": item, "annotator": source, "label": VOTES[item, source]}
+
+
+def sparse_votes():
+    votes = long_votes()
+    return sp.coo_array((votes["label"], (votes["task"], votes["annotator"])), VOTES.shape)
+
+
+WIDE = {str(k): [None if vote < 0 else vote for vote in VOTES[:, k].tolist()] for k in range(3)}
+FORMS = {
+    "polars": lambda: (pl.DataFrame(X), pl.DataFrame(WIDE)),
+    "arrow": lambda: (pa.table(pd.DataFrame(X)), pa.table(long_votes())),
+    "sparse": lambda: (X, sparse_votes()),
+    "sparse from dense": lambda: (X, sp.csr_matrix(VOTES)),
+    "shuffled index": lambda: (pd.DataFrame(X), pd.DataFrame(VOTES).sample(frac=1, random_state=0)),
+    "ids": lambda: (
+        pd.DataFrame(X).assign(id=np.arange(600) + 50),
+        pd.DataFrame(VOTES).assign(id=np.arange(600) + 50)[::-1],
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_kind_of_frame_gives_the_same(fitted, form):
+    features, votes = FORMS[form]()
+    model = quick().fit(features, votes)
+    assert model.classes_.dtype.kind == "i"
+    assert model.label_distributions_ == pytest.approx(fitted.label_distributions_, abs=1e-4)
+    assert model.predict_proba(features) == pytest.approx(fitted.predict_proba(X), abs=1e-4)
+
+
+def test_a_matrix_and_a_frame_of_numbers_stand_in_for_each_other(fitted):
+    frame = pd.DataFrame(X).add_prefix("f")
+    assert quick().fit(frame, VOTES).predict_proba(X) == pytest.approx(fitted.predict_proba(X))
+    assert np.array_equal(fitted.predict(pd.DataFrame(X)), fitted.predict(X))
+
+
+def test_pandas_labels_join_by_index_or_are_refused():
+    frame = pd.DataFrame(X, index=[f"row {k}" for k in range(600)])
+    gold = pd.Series((TRUTH + 1) % 3, frame.index)
+    model = quick().fit(frame, VOTES, gold=[gold[:3][::-1], gold[-2:]])
+    assert model.labels_[[0, 1, 2, -2, -1]].tolist() == gold.iloc[[0, 1, 2, -2, -1]].tolist()
+    with pytest.raises(InputError, match="index are not in that of X"):
+        quick().fit(frame, pd.Series(TRUTH))
+    with pytest.raises(InputError, match="two different labels"):
+        quick().fit(X, gold=pd.DataFrame({"first": TRUTH, "second": gold.to_numpy()}))
+
+
+@pytest.mark.parametrize(
+    ("classes", "values", "expected"),
+    [
+        (None, [10, 2, 1], [1, 2, 10]),
+        ([10, 2, 1], ["10", "2", "1"], [1, 2, 10]),
+        ({10: "ten", 2: "two", 1: "one"}, [10, 2, 1], [1, 2, 10]),
+        (None, ["10", "2", "1"], ["1", "10", "2"]),
+        (None, [7, np.nan, 5], [5, 7]),
+        (3, [7, 7, 5], [0, 5, 7]),
+        (None, [True, True, False], [False, True]),
+        ([1, 0, -1], [1, 0, -1], [-1, 0, 1]),
+        (list(NAMES), NAMES, ["eggs", "ham", "spam"]),
+    ],
+)
+def test_classes_keep_their_type_and_are_sorted(classes, values, expected):
+    model = quick(classes, sources="none").fit(X, np.array(values)[TRUTH])
+    assert repr(model.classes_.tolist()) == repr(expected)
+    assert model.score(X, np.array(values)[TRUTH]) > 0.85
+    assert np.array_equal(model.labels_, model.classes_[model.label_distributions_.argmax(1)])
+
+
+def test_scorers_are_not_turned_around_by_the_order_of_the_classes():
+    labels = NAMES[(TRUTH > 0).astype(int)]
+    assert cross_val_score(quick(["spam", "ham"]), X, labels, cv=2, scoring="roc_auc").min() > 0.9
+
+
+def test_abstentions_are_no_class_in_scikit_learns_tools(fitted):
+    predicted, cast = fitted.predict(X), VOTES >= 0
+    assert fitted.score(X, VOTES[:, 0]) == pytest.approx(
+        (predicted == VOTES[:, 0])[cast[:, 0]].mean()
+    )
+    shares = (predicted[:, None] == VOTES).sum(1)[cast.any(1)] / cast.sum(1)[cast.any(1)]
+    assert fitted.score(X, VOTES) == pytest.approx(shares.mean())
+    search = GridSearchCV(quick(), {"random_state": [0]}, cv=2, refit=False, error_score="raise")
+    assert search.fit(X, VOTES).best_score_ > 0.6
+    with pytest.warns(RuntimeWarning, match="Number of classes"):
+        folds = cross_val_predict(quick(), X, VOTES[:, 0], cv=2, method="predict_proba")
+    assert (folds.argmax(1) == TRUTH).mean() > 0.8
+    with pytest.raises(InputError, match="separate targets"):
+        cross_val_predict(quick(), X, VOTES, cv=2, method="predict_proba")
+
+
+def test_images_in_memory_or_by_path(tiny_vit, tmp_path):
+    contents, truth = planted.images(8)
+    paths = [tmp_path / f"{k}.png" for k in range(len(contents))]
+    for path, content in zip(paths, contents, strict=True):
+        path.write_bytes(content)
+    names = list(map(str, paths))
+    model = quick(encoder=tiny_vit).fit(names, truth)
+    assert model.model_.featurizer.kind == "images"
+    pictures = [PIL.Image.open(io.BytesIO(content)) for content in contents]
+    expected = model.predict_proba(contents)
+    for form in (paths, pictures, np.stack(pictures), pd.DataFrame({"file": names})):
+        assert model.predict_proba(form) == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(InputError, match="images are missing"):
+        quick(encoder=tiny_vit).fit([*names[1:], "gone.png"], truth)
+
+
+def test_rules_are_sources_and_texts_come_in_any_column(tiny_bert):
+    texts, truth = planted.texts(40)
+    rules = [
+        {"name": topic, "label": k, "keywords": words.split()[:4]}
+        for k, (topic, words) in enumerate(planted.TOPICS.items())
+    ]
+    model = quick(rules=rules, encoder=tiny_bert()).fit(texts)
+    assert model.sources_.source.tolist() == sorted(planted.TOPICS)
+    assert (model.labels_ == truth).mean() > 0.85
+    for form in (pa.array(texts), pl.Series(texts), pd.DataFrame({"body": texts})):
+        assert np.array_equal(model.predict_proba(form), model.predict_proba(texts))
+    assert model.predict(pd.Series([None], dtype="string")).shape == (1,)
+
+
+def test_a_saved_estimator_comes_back_whole(tmp_path):
+    frame = pd.DataFrame(X).add_prefix("f").assign(shop=NAMES[np.arange(600) % 2])
+    rules = [{"name": "high", "label": 30, "column": "f0", "above": np.float32(3)}]
+    model = quick({30: "c", 20: "b", 10: "a"}, rules=rules).fit(frame, 10 + 10 * TRUTH)
+    model.save(tmp_path)
+    model.calibrate(frame, 10 + 10 * TRUTH).save(tmp_path)
+    loaded = QuorumClassifier.load(tmp_path)
+    assert loaded.get_params() == model.get_params()
+    assert loaded.labels_.tolist() == model.labels_.tolist()
+    pd.testing.assert_frame_equal(loaded.sources_, model.sources_, check_dtype=False)
+    assert np.array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
+    assert loaded.predict_set(frame)[loaded.classes_ == 10 + 10 * TRUTH[:, None]].mean() > 0.88
+    assert {path.suffix for path in tmp_path.rglob("*.*")} == {".json", ".safetensors"}
+
+
+def test_saving_replaces_nothing_of_the_users(fitted, tmp_path):
+    (tmp_path / "model").mkdir()
+    with pytest.raises(InputError, match="choose another"):
+        fitted.save(tmp_path)
+
+
+def test_a_model_of_format_1_loads():
+    model = QuorumClassifier.load(Path(__file__).parent / "stored/format-1")
+    assert model.classes_.tolist() == ["food", "space", "sport"]

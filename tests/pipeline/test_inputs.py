@@ -99,3 +99,33 @@ def test_users_text_stays_text_and_review_comes_back_as_gold(project):
     after = project.run("voted", "--votes", "votes.csv", "--gold", "gold.csv", data="voted.csv")
     assert (after.labels.label[rows] == names[truth[rows]]).all()
     assert not set(after.csv("review").id) & set(review.id)
+
+
+def test_a_review_finds_its_rows_after_one_is_added(project):
+    truth = project.truth.label.to_numpy()
+    table = project.items.drop(columns="id").assign(a=np.roll(truth, 20))
+    table.to_csv(project.folder / "bare.csv", index=False)
+    review = project.run("bare", "--votes", "a", data="bare.csv").csv("review").head(40)
+    rows = review.id.astype(int).to_numpy()
+    for name, part in (("one.csv", slice(20)), ("two.csv", slice(20, None))):
+        review.assign(label=truth[rows])[part].to_csv(project.folder / name, index=False)
+    pd.concat([table[:1].assign(f0=9.5), table]).to_csv(project.folder / "bare.csv", index=False)
+    options = ["--votes", "a", "--gold", "one.csv", "--gold", "two.csv"]
+    after = project.run("bare", *options, data="bare.csv")
+    assert after.labels.label[rows + 1].tolist() == truth[rows].tolist()
+    assert not set(after.csv("review").id.astype(int)) & set(rows + 1)
+
+
+def test_an_export_comes_back_with_the_label_on_each_of_its_rows(project):
+    rows = project.items.assign(answer=project.truth.label)
+    export = pd.concat([rows.assign(annotator=name) for name in ("ann", "bob")])
+    export.to_csv(project.folder / "export.csv", index=False)
+    results = project.run("export", data="export.csv")
+    assert results.labels.id.tolist() == project.items.id.tolist()
+    assert results.csv("sources").source.tolist() == ["ann", "bob"]
+    assert results.csv("labels").label.tolist() == results.labels.label.tolist() * 2
+
+
+def test_a_second_file_never_replaces_the_first_in_silence(project):
+    result = project.invoke("run", "input", "--out", "x", "--rules", "a.yml", "--rules", "b.yml")
+    assert "--rules takes one value" in result.output

@@ -47,9 +47,14 @@ def column_like(table: Table, *patterns: str) -> str | None:
     return next(iter(columns_like(table, *patterns)), None)
 
 
+def input_column(table: Table, name: str) -> str | None:
+    """Return the column `name`, perhaps under the prefix that Mechanical Turk or Toloka gave it."""
+    return table.find(name) or table.find(f"input.{name}") or table.find(f"input:{name}")
+
+
 def task_column(table: Table, named: str | None = None) -> str | None:
     """Return the column that says which item a row is about: the one `named`, or a usual one."""
-    return (named and table.find(named)) or column_like(table, *TASKS)
+    return (named and input_column(table, named)) or column_like(table, *TASKS)
 
 
 def answer_column(table: Table, others: Collection[str | None] = ()) -> str | None:

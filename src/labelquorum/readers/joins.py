@@ -3,6 +3,7 @@
 import hashlib
 import zlib
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 from labelquorum.data.items import Items
 from labelquorum.data.names import as_text, as_texts, class_key
 from labelquorum.errors import refuse
+from labelquorum.readers.exports import input_column
 from labelquorum.readers.folder import Folder
 from labelquorum.readers.images import content_of
 from labelquorum.readers.tables import Table
@@ -122,9 +124,9 @@ def _content(folder: Folder, table: Table, items: Items | None) -> tuple[np.ndar
     if "label" in table:
         choices.append([name for name in own.frame if name not in folder.label_columns])
     for columns in choices:
-        if columns and all(name in table and name in own for name in columns):
-            keys = _cell_keys(own, columns)
-            return _cell_keys(table, columns), keys.__getitem__
+        shown = [name for name in map(partial(input_column, table), columns) if name]
+        if columns and len(shown) == len(columns) and all(name in own for name in columns):
+            return _cell_keys(table, shown), _cell_keys(own, columns).__getitem__
     return None
 
 

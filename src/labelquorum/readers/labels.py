@@ -107,15 +107,15 @@ def _holds_several(key: str, labels: Collection[str]) -> bool:
 
 def _meant(key: str, counts: Mapping[str, int], known: Collection[str]) -> str | None:
     """Return the class that `key` misspells: one that it resembles, and is rare beside."""
-    for other in sorted({*counts, *known} - {key}):
-        mine, theirs = counts[key], counts.get(other, 0)
-        is_rare = mine <= max(2, theirs / 20)
-        if other in known and (is_rare or not theirs):
-            if _is_slip(key, other) or _is_loose_spelling(key, other):
-                return other
-        elif is_rare and mine < theirs and _is_slip(key, other):
+    mine = counts[key]
+    for other in sorted(known):
+        theirs = counts.get(other, 0)
+        is_rare = mine <= max(2, theirs / 20) or not theirs
+        if is_rare and (_is_slip(key, other) or _is_loose_spelling(key, other)):
             return other
-    return None
+    least = 2 if mine == 1 else 20 * mine
+    commoner = (other for other, theirs in counts.items() if theirs >= least)
+    return next((other for other in commoner if _is_slip(key, other)), None)
 
 
 def _is_slip(first: str, second: str) -> bool:
@@ -146,7 +146,7 @@ def _is_loose_spelling(label: str, name: str) -> bool:
     if not (label + name).isalpha() or label.endswith(name) or name.endswith(label):
         return False
     abbreviates = len(label) >= 3 and name.startswith(label)
-    return abbreviates or difflib.SequenceMatcher(None, label, name).ratio() >= 0.85
+    return abbreviates or bool(difflib.get_close_matches(label, [name], cutoff=0.85))
 
 
 def _numbers(label: str) -> list[str]:
