@@ -12,6 +12,7 @@ from labelquorum.encoders.featurizer import Featurizer, fit_featurizer
 from labelquorum.encoders.table import TableEncoder
 from labelquorum.readers.folder import Folder
 from labelquorum.readers.items import read_items, read_part
+from labelquorum.readers.opinions import read_opinions
 from labelquorum.readers.options import InputOptions
 from labelquorum.readers.tables import Table
 from labelquorum.storage.records import load_record, save_record
@@ -122,3 +123,16 @@ def test_beside_a_text_only_columns_that_say_something_count(tiny_bert):
             accuracy(np.hstack([alone.features / np.sqrt(alone.n_own), table(items)]), truth) > 0.9
         )
     assert not table(items_of(frame[["text"]], items)).any()
+
+
+def test_a_text_that_was_not_named_and_says_nothing_is_dropped(tiny_bert):
+    frame = junk().assign(notes=planted.texts()[0])
+    votes = Table(pd.DataFrame({"rule": np.where(frame.channel == "mail", "a", "b")}), "y")
+    folder = Folder(InputOptions(), given={"items": Table(frame, "X"), "votes": votes})
+    items = read_items(folder)
+    assert items.kind == "texts"
+    featurizer, embedding = fit_featurizer(
+        items, tiny_bert(), opinions=read_opinions(folder, items)
+    )
+    assert featurizer.pretrained is None
+    assert np.array_equal(featurizer(items), embedding.columns)

@@ -1,5 +1,6 @@
 """The whole way from items to the classifier's input, fitted once and stored with the model."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +29,8 @@ from labelquorum.encoders.table import TableEncoder
 from labelquorum.encoders.vectors import Projection, Scaling, dense, is_sparse
 from labelquorum.encoders.words import TOPICS, Words
 from labelquorum.errors import InputError
+
+log = logging.getLogger(__name__)
 
 GRAPH_HOPS = (2, 16)
 MAX_SEEN = 50_000  # rows that settle the scaling
@@ -163,6 +166,9 @@ def fit_featurizer(
             parts.append(fitted.main(vectors, items.texts, overwrite))
         if items.feature_columns:
             table = TableEncoder.fit(items, parts[0] if parts else None, _tally(items, opinions))
+            if table and table.leads and "found text" in items.columns:
+                log.info("The text goes with none of the labels, and gets no weight")
+                fitted, parts = Featurizer(items.kind), []
             fitted = replace(fitted, table=table)
             parts += [table(items)] if table else []
         if not parts:

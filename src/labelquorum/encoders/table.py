@@ -22,6 +22,7 @@ CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}  # in seconds
 UNPROVEN = 0.3  # the weight of a category that goes with nothing else
 CLEAR_LINK = 0.05  # from this share of variance in common, a column clearly goes with the labels
 OVER_IDLE_TEXT = 5.0  # the weight of all columns, if the labels go with them and not with the text
+TELLING_ROWS = 100  # with fewer labels, even a good text may show no link to them
 EMPTY = ""  # the level of an empty cell
 
 
@@ -63,6 +64,7 @@ class Aspect:
 class TableEncoder:
     aspects: list[Aspect]
     optional: list[str]  # columns that count as average where a batch lacks them
+    leads: bool  # whether the columns say more than a text or an embedding beside them
 
     @classmethod
     def fit(
@@ -85,7 +87,7 @@ class TableEncoder:
         aspects = [aspect for aspect in fitted if aspect.gain]
         if not aspects:
             return None
-        weights = _weights(aspects, items, main, labels)
+        weights, leads = _weights(aspects, items, main, labels)
         weighted = [
             replace(aspect, gain=aspect.gain * float(weight))
             for aspect, weight in zip(aspects, weights, strict=True)
@@ -95,7 +97,7 @@ class TableEncoder:
         idle = [name for name in names if name not in counted]
         if idle:
             log.info("Columns that go with nothing else get no weight: %s", examples(idle, 12))
-        return cls(weighted, items.columns.get("optional", [])) if weighted else None
+        return cls(weighted, items.columns.get("optional", []), leads) if weighted else None
 
     @property
     def width(self) -> int:
@@ -164,8 +166,8 @@ def _standardised(aspect: Aspect, cells: pd.Series) -> Aspect:
 
 def _weights(
     aspects: list[Aspect], items: Items, main: np.ndarray | None, labels: np.ndarray | None
-) -> np.ndarray:
-    """Return how much each aspect weighs. Their squares are their shares of the variance."""
+) -> tuple[np.ndarray, bool]:
+    """Return how much each aspect weighs, and whether together they outweigh `main`."""
     assert items.table is not None
     table, codes = items.table, items.columns.get("codes", [])
 
@@ -186,19 +188,19 @@ def _weights(
         labelled = labelled[sample_rows(len(labelled), JUDGED_ROWS)]
         classes = [basis(labels[labelled], 64)]
         with_labels = strongest_links(bases(labelled), classes)
-        if main is not None and with_labels.max() > CLEAR_LINK:
+        if main is not None and len(labelled) >= TELLING_ROWS and with_labels.max() > CLEAR_LINK:
             main_is_idle = not strongest_links([basis(main[labelled], 32)], classes).any()
 
     if main is None or main_is_idle:
         is_amount = np.array([aspect.kind == "amount" for aspect in aspects])
         least = np.where(is_plain, np.where(is_amount, 1, UNPROVEN), 0)
         weights = np.maximum(np.sqrt(np.maximum(with_others, with_labels)), least)
-        return weights / np.linalg.norm(weights) * (1 if main is None else OVER_IDLE_TEXT)
+        return weights / np.linalg.norm(weights) * (1 if main is None else OVER_IDLE_TEXT), True
     # What the main features say already need not be said as loudly.
     links = np.maximum(with_labels, strongest_links(own, [basis(main[rows], 32)]) / 4)
     if "found text" in items.columns and labels is None:  # nothing says that the text leads
         links = np.maximum(links, with_others)
-    return np.sqrt(links / max(1, links.sum() / 2))  # together, no more than a text weighs
+    return np.sqrt(links / max(1, links.sum() / 2)), False  # at most what a text weighs
 
 
 def _span(aspect: Aspect, cells: pd.Series) -> np.ndarray:
