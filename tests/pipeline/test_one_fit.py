@@ -80,8 +80,8 @@ def test_kedro_run(project, encoder, command):
     parameters = f"data={folder}/tickets.csv,out={folder}/kedro,rules={folder}/rules.yml,{QUICK},"
     parameters += f"id=ticket,votes=ann+bob,gold=early+late,holdout=0.3,encoder={encoder}"
     (folder / "pyproject.toml").write_text((ROOT / "pyproject.toml").read_text())
-    for name in ("src", "conf"):
-        (folder / name).symlink_to(ROOT / name)
+    (folder / "conf").symlink_to(ROOT / "conf")
+    (folder / "src").mkdir()
     kedro = Path(sys.executable).with_name("kedro")
     subprocess.run([kedro, "run", "--params", parameters], cwd=folder, check=True)
     labels = Results(folder / "kedro/latest", "").labels

@@ -48,7 +48,8 @@ def as_texts(values: pd.Series) -> pd.Series:
 
 def with_one_spelling(names: pd.Series) -> pd.Series:
     """Apply `as_texts`, and give the names that `name_key` makes equal the same spelling."""
-    names = as_texts(names)
-    distinct = sorted(names.dropna().unique(), reverse=True)
-    chosen = {name_key(name): name for name in distinct}
-    return names.map({name: chosen[name_key(name)] for name in distinct})
+    codes, distinct = pd.factorize(names)
+    texts = [as_text(name) for name in distinct]
+    chosen = {name_key(text): text for text in sorted(filter(None, texts), reverse=True)}
+    spellings = np.array([*(text and chosen[name_key(text)] for text in texts), None], object)
+    return pd.Series(spellings[codes], index=names.index, dtype=object)

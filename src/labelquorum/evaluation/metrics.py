@@ -22,7 +22,7 @@ def encode_truth(truth: pd.DataFrame, classes: list[str], n_items: int) -> np.nd
     """Return each item's truth as a code: -1 if unknown, and C or more outside named classes."""
     if are_named(classes) and "-1" not in map(class_key, classes):
         truth = truth[truth.label != "-1"]
-    codes = pd.factorize(truth.label.map(class_key), sort=True)[0]
+    codes = class_indices(truth.label, sorted(set(map(class_key, truth.label.unique()))))
     if are_named(classes) and len(truth):
         places = class_indices(truth.label, classes)
         if (places < 0).all():

@@ -5,7 +5,7 @@ import pandas as pd
 
 from labelquorum.data.items import Items
 from labelquorum.data.names import as_texts, class_key
-from labelquorum.data.opinions import is_unnamed, known_classes
+from labelquorum.data.opinions import class_indices, is_unnamed, known_classes
 from labelquorum.errors import InputError, examples, refuse
 from labelquorum.readers import exports
 from labelquorum.readers.abstentions import SCALES, abstention_keys, ambiguous_minus_one
@@ -54,7 +54,7 @@ def read_gold(
         rows = labelled_rows(folder, table, items)
         _check_review_fits(folder, table, rows, votes)
         silent = _silent_keys(folder, table, rows, classes, declared)
-        rows = rows[~rows.label.map(class_key).isin(silent)]
+        rows = rows[class_indices(rows.label, list(silent)) < 0]
         parts.append(rows.assign(table=table.name))
     if not parts:
         return NO_LABELS
