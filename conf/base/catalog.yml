@@ -74,6 +74,13 @@ classifier:
   versioned: true
   metadata: {kedro-viz: {layer: models}}
 
+unseen:
+  type: labelquorum.project.datasets.RecordDataset
+  record: labelquorum.correction.folds.Unseen
+  filepath: 06_models/unseen
+  versioned: true
+  metadata: {kedro-viz: {layer: models}}
+
 class_names:
   type: json.JSONDataset
   filepath: 06_models/class_names.json
