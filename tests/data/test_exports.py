@@ -91,9 +91,9 @@ def test_the_answers_can_be_named_and_other_columns_stay(read, votes):
     assert (items.table, cast(opinions), opinions.gold.tolist()) == (None, CAST, [1, 0, -1])
 
 
-@pytest.mark.parametrize("name", ["annotator", "Rater ID", "worker_id", "user", "who"])
-def test_a_column_of_people_makes_votes_long(read, name):
-    votes = ROWS.set_axis(["id", name, "label"], axis=1).to_csv(index=False)
+@pytest.mark.parametrize("names", ["annotator,label", "Rater ID,topic", "user,answer", "who,label"])
+def test_a_column_of_people_makes_votes_long(read, names):
+    votes = ROWS.set_axis(["id", *names.split(",")], axis=1).to_csv(index=False)
     assert cast(read({"items.csv": "x\n0.5\n0.1\n0.7", "votes.csv": votes})[2]) == CAST
 
 

@@ -178,3 +178,24 @@ def test_gold_from_several_files_and_columns_is_merged(read, tmp_path):
     assert read(files, gold=f"{three}+{four}")[2].gold.tolist() == [-1, 0, -1, -1]
     with pytest.raises(InputError, match=r"id b is 'q' in one\+two.csv but 'p' in four.csv"):
         read(files, gold=[one, four])
+
+
+@pytest.mark.parametrize(
+    ("labels", "named"),
+    [
+        (["not spam", "not_spam", "spam"] * 9, "not.spam"),
+        (["sport", "sport", "**Sport**", "food."] * 9, "Sport"),
+        ([0, 1, 2, "NA"] * 9, "NA"),
+        ([0, 1, 2] * 9 + ["about 1"], "about 1"),
+        (["sport", "food"] * 20 + ["sprot"], "sprot"),
+    ],
+)
+def test_a_second_spelling_in_the_votes_is_no_class(read, labels, named):
+    with pytest.raises(InputError, match=f"typos or placeholders .1: .*{named}"):
+        read(ITEMS | {"votes.csv": table(a=labels)})
+
+
+def test_exponents_and_remarks_add_no_class(read):
+    votes = table(a=["1.000000e+00", "0E+00"], b=[1, 0], Remarks=["checked"])
+    opinions = read(ITEMS | {"votes.csv": votes})[2]
+    assert (opinions.classes, opinions.votes.names) == (["0", "1"], ["a", "b"])

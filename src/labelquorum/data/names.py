@@ -49,7 +49,7 @@ def as_texts(values: pd.Series) -> pd.Series:
 def with_one_spelling(names: pd.Series) -> pd.Series:
     """Apply `as_texts`, and give the names that `name_key` makes equal the same spelling."""
     codes, distinct = pd.factorize(names)
-    texts = [as_text(name) for name in distinct]
+    texts = [unicodedata.normalize("NFC", as_text(name) or "") for name in distinct]
     chosen = {name_key(text): text for text in sorted(filter(None, texts), reverse=True)}
-    spellings = np.array([*(text and chosen[name_key(text)] for text in texts), None], object)
+    spellings = np.array([*(chosen.get(name_key(text)) for text in texts), None], object)
     return pd.Series(spellings[codes], index=names.index, dtype=object)

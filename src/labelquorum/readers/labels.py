@@ -3,6 +3,7 @@
 import ast
 import difflib
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from labelquorum.data.limits import MAX_CLASSES
-from labelquorum.data.names import as_text, class_key
+from labelquorum.data.names import INTEGER, as_text, class_key
 from labelquorum.errors import InputError, examples, refuse
 
-MARKS = re.compile(r"\?+|[-\u2013\u2014_.]+|#[a-z/0]+[!?]|#n/a")  # the last two are Excel's errors
-NO_ANSWER = re.compile(r"n/?a|null|tbd|todo|skip(ped)?|unsure|not sure|unclear|idk|don.?t know")
+MARKS = re.compile(r"\?+|[-\u2013\u2014_.]+|#?n/a|#[a-z/0]+[!?]")  # the last: Excel's errors
+EXPONENT = re.compile(r"-?\d(\.\d+)?[eE][+-]\d\d")  # as np.savetxt writes even whole numbers
+NO_ANSWER = re.compile(r"na|null|inf|tbd|todo|skip(ped)?|unsure|not sure|unclear|idk|don.?t know")
 DECLARE = "If they are classes, declare all the classes by name."
 FIRST_IDEOGRAPH = "\u2e80"  # from here on, one character is a whole word or syllable
 
@@ -34,7 +36,10 @@ def _label_of(cell: Any) -> str | None:
     """Several labels come back as the text of their list, which `check_labels` refuses."""
     members = _members(cell)
     if members is None:
-        return as_text(cell)
+        text = as_text(cell)
+        if text and EXPONENT.fullmatch(text):
+            return as_text(float(text))
+        return text and unicodedata.normalize("NFC", text)
     labels = sorted({label for label in map(_label_of, members) if label})
     return str(labels) if len(labels) > 1 else next(iter(labels), None)
 
@@ -66,7 +71,7 @@ def check_labels(
     """Refuse the labels that would become classes by accident, where none are declared by name.
 
     `known` are the keys of the classes so far. Words such as "unsure" may be a crowd's answer, but
-    not a `trusted` label.
+    not a `trusted` label, and not one among numbers.
     """
     counts = count_labels(labels)
     every = {*counts, *known}
@@ -83,12 +88,16 @@ def check_labels(
         "cells hold several labels, and an item has one class",
         f"Keep one label a cell, or give them as candidates. {DECLARE}",
     )
+    are_numbers = sum(map(bool, map(INTEGER.fullmatch, every))) > max(1, len(every) / 2)
+    usual = {_letters(key): key for key in [*sorted(counts, key=counts.__getitem__), *known]}
     faults = []
     for key, label in new.items():
-        is_sign = key == "-" and "+" in every
-        if not is_sign and (is_placeholder(key) if trusted else MARKS.fullmatch(key)):
+        is_stray = is_placeholder(key) if trusted or are_numbers else MARKS.fullmatch(key)
+        is_stray = is_stray or (are_numbers and counts[key] == 1 and re.search("[a-z]", key))
+        meant = usual[_letters(key)] if usual[_letters(key)] != key else _meant(key, counts, known)
+        if is_stray and not (key == "-" and "+" in every):
             faults.append(label)
-        elif meant := _meant(key, counts, known):
+        elif meant:
             faults.append(f"{label} (for {written.get(meant, meant)})")
     remedy = f"Correct or empty them, or name the placeholders in abstain. {DECLARE}"
     refuse(faults, where, "labels look like typos or placeholders", remedy)
@@ -105,6 +114,12 @@ def _holds_several(key: str, labels: Collection[str]) -> bool:
     return False
 
 
+def _letters(key: str) -> str:
+    """Return a label without the quotes and stops around it, or the marks between its words."""
+    bare = key.strip("*\"'`").rstrip("?!.,;")
+    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", bare) or key
+
+
 def _meant(key: str, counts: Mapping[str, int], known: Collection[str]) -> str | None:
     """Return the class that `key` misspells: one that it resembles, and is rare beside."""
     mine = counts[key]
@@ -119,13 +134,11 @@ def _meant(key: str, counts: Mapping[str, int], known: Collection[str]) -> str |
 
 
 def _is_slip(first: str, second: str) -> bool:
-    """Tell whether two labels differ only in the marks between their words, or by one keystroke in
-    one word. Numbers and short words, as in `story_1` or `type a`, tell real classes apart."""
-    if abs(len(first) - len(second)) > 4 or _numbers(first) != _numbers(second):
+    """Tell whether two labels differ by one keystroke in one word. Numbers and short words, as in
+    `story_1` or `type a`, tell real classes apart."""
+    if abs(len(first) - len(second)) > 1 or _numbers(first) != _numbers(second):
         return False
-    words = [re.split(r"[\s_-]+(?=\w)", label.rstrip("?!.,;")) for label in (first, second)]
-    if "".join(words[0]) == "".join(words[1]):
-        return not _numbers(first) or len(words[0]) == len(words[1]) > 1
+    words = [re.split(r"[\s_-]+(?=\w)", label) for label in (first, second)]
     if len(words[0]) != len(words[1]):
         return False
     differing = [(one, other) for one, other in zip(*words, strict=True) if one != other]

@@ -27,6 +27,7 @@ from labelquorum.readers.tables import Table
 
 log = logging.getLogger(__name__)
 
+NO_SOURCES = ("image", "comment", "comments", "note", "notes", "remark", "remarks")
 NO_VOTES = pd.DataFrame({"item": np.zeros(0, np.int64), "source": [], "label": []})
 
 
@@ -64,18 +65,23 @@ def read_votes(
 def vote_columns(folder: Folder, table: Table, items: Items | None) -> tuple[str | None, list[str]]:
     """Return the column of sources, which a wide table lacks, and the columns of labels."""
     task = folder.id_column(table)
-    if exports.column_like(table, *exports.SOURCES, "label"):
-        answer = exports.answer_column(table, list(folder.items.frame))
-        source = exports.source_column(table, task, answer) if answer else None
-        if answer and source:
-            return source, [answer]
-    about_items = [*text_columns(folder, items), "image", "comments"]
-    others = {name_key(name) for name in about_items} | {name_key(task or "")}
-    return None, [
+    others = {name_key(name) for name in [*text_columns(folder, items), *NO_SOURCES, task or ""]}
+    columns = [
         name
         for name in table.frame
         if name_key(name) not in others and not INDEX_LIKE.fullmatch(name_key(name))
     ]
+    if not exports.column_like(table, *exports.SOURCES, "label"):
+        return None, columns
+    answer = exports.answer_column(table, list(folder.items.frame))
+    person = exports.column_like(table, exports.PERSON)
+    if answer is None and person:
+        rest = [name for name in columns if name != person]
+        answer = rest[0] if len(rest) == 1 else None
+        if answer is None and task and table[task].duplicated().any():
+            raise InputError(f"{table.name} has a row per annotation: name its answers label")
+    source = exports.source_column(table, task, answer) if answer else None
+    return (source, [answer]) if source and answer else (None, columns)
 
 
 def _vote_rows(
