@@ -216,6 +216,7 @@ def test_pandas_labels_join_by_index_or_are_refused():
     frame = pd.DataFrame(X, index=[f"row {k}" for k in range(600)])
     gold = pd.Series((TRUTH + 1) % 3, frame.index)
     model = quick().fit(frame, VOTES, gold=[gold[:3][::-1], gold[-2:]])
+    assert quick().fit(frame, VOTES, gold={"row 0": gold.iloc[0]}).labels_[0] == gold.iloc[0]
     assert model.labels_[[0, 1, 2, -2, -1]].tolist() == gold.iloc[[0, 1, 2, -2, -1]].tolist()
     with pytest.raises(InputError, match="index are not in that of X"):
         quick().fit(frame, pd.Series(TRUTH))

@@ -121,3 +121,9 @@ def test_doccano_writes_a_file_per_person(read, tmp_path):
 def test_an_unclear_export_is_refused(read, export, message):
     with pytest.raises(InputError, match=message):
         read({"items.csv": export.to_csv(index=False)})
+
+
+def test_columns_that_are_named_as_votes_are_sources_whatever_their_names(read):
+    items = "x,task,notes,judge,label\n0.5,p,q,r,\n0.1,p,p,-1,q\n0.7,q,q,r,p\n"
+    opinions = read({"items.csv": items}, votes="task+notes+judge+label")[2]
+    assert opinions.votes.names == ["judge", "label", "notes", "task"]

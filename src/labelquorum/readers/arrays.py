@@ -15,6 +15,7 @@ import pandas as pd
 import PIL.Image
 import pyarrow as pa
 import scipy.sparse as sp
+from pandas.api.types import is_list_like
 
 from labelquorum.data.candidates import FORMS
 from labelquorum.data.names import as_text, as_texts, name_key
@@ -63,6 +64,9 @@ def items_frame(X: Any, kind: str | None = None, names: Any = None) -> pd.DataFr
         return None if is_sparse else _with_known_names(X, kind)
     if names is not None and not sp.issparse(X) and np.shape(X)[1:] == names.shape:
         return pd.DataFrame(X, columns=names).infer_objects()
+    is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OU"
+    if is_matrix and any(isinstance(cell, str) for cell in X[:100].flat):
+        return _with_known_names(pd.DataFrame(X).infer_objects(), kind)
     if isinstance(X, np.ndarray) and X.ndim > 2 and X.dtype == np.uint8:
         X = list(X)
     if not isinstance(X, list | tuple | pd.Series | pd.Index | np.ndarray):
@@ -144,12 +148,16 @@ class Arguments:
         """Lay out (N,) labels, an (N, M) matrix, or a frame that names each row's item."""
         if sp.issparse(y):
             return self._sparse_votes(y, name, zero_is_a_class)
+        if isinstance(y, Mapping):  # labels by row, or else columns by name
+            y = pd.DataFrame(y) if any(map(is_list_like, y.values())) else pd.Series(y)
+        if not is_list_like(y) and not hasattr(y, "__array__"):
+            raise InputError(f"{name} must hold labels, such as a column of X, and is {y!r}")
         given = as_pandas(y)
         is_framed = isinstance(given, list | pd.Series | pd.DataFrame)
-        if isinstance(given, pd.Series):
-            given = given.rename(0 if given.name in (None, "id", "text") else given.name)
         frame = pd.DataFrame(given if is_framed else np.asarray(given), copy=False)
         table = as_table(frame, name)
+        if frame.shape[1] == 1:
+            table = exports.NamedVotes(table.frame, name)
         task = exports.task_column(table)
         if task:
             rows = self._rows_named(table, task)
@@ -166,12 +174,13 @@ class Arguments:
                 for table in self._gold(part, f"{name}[{number}]")
             ]
         table = self._votes(gold, name)
-        columns = [column for column in table.frame if column != "id"]
+        ids = [] if isinstance(table, exports.NamedVotes) else ["id"]
+        columns = [column for column in table.frame if column not in ids]
         if "label" in table and ("id" in table or "use" in table):
             return [table]
         return [
             Table(
-                table.frame.filter(["id"]).assign(label=table.frame[column]),
+                table.frame.filter(ids).assign(label=table.frame[column]),
                 name if len(columns) == 1 else f"{name}[{column!r}]",
             )
             for column in columns

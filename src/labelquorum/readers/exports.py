@@ -25,6 +25,11 @@ BOOKKEEPING = rf"{TOOL_MARKS}|created_at|updated_at|lead_time|agreement|comments
 STATUS = r"assignment:?status"
 
 
+class NamedVotes(Table):
+    """Columns that the user singled out as votes, with a row per item. Whatever their names, none
+    holds ids or remarks."""
+
+
 @dataclass(frozen=True)
 class Export:
     """A table with a row per annotation, taken apart."""
@@ -54,6 +59,8 @@ def input_column(table: Table, name: str) -> str | None:
 
 def task_column(table: Table, named: str | None = None) -> str | None:
     """Return the column that says which item a row is about: the one `named`, or a usual one."""
+    if isinstance(table, NamedVotes):
+        return None
     return (named and input_column(table, named)) or column_like(table, *TASKS)
 
 
@@ -81,7 +88,7 @@ def source_column(table: Table, task: str | None, answer: str) -> str | None:
     """Return the column that says who answered. A column that is only named so, but holds labels
     for a row per item, is a source's votes instead."""
     source = column_like(table, *SOURCES)
-    if source and name_key(source) in ("source", "worker"):
+    if source and name_key(source) in ("source", "worker") and name_key(answer) == "label":
         return source
     repeats = task is not None and table[task].duplicated().any()
     if source is None:
@@ -92,6 +99,8 @@ def source_column(table: Table, task: str | None, answer: str) -> str | None:
     elif repeats:
         return source
     names, labels = (count_labels(as_labels(table[column])) for column in (source, answer))
+    if "-1" in names or (table[source].isna() & table[answer].notna()).any():
+        return None  # it abstains, as a name never does
     are_numbered_people = re.fullmatch(PERSON, name_key(source)) and names.keys() != labels.keys()
     shared = names.keys() & labels.keys()
     return source if not shared or (are_numbered_people and "".join(names).isdecimal()) else None

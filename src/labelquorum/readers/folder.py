@@ -270,7 +270,7 @@ class Folder:
             return [self.export.votes]
         columns, name = [self.items[name] for name in names], self.items.name
         if role == "votes" and columns:
-            return [Table(pd.concat(columns, axis=1), name)]
+            return [exports.NamedVotes(pd.concat(columns, axis=1), name)]
         return [Table(cells.to_frame("label"), f"{name} ({cells.name})") for cells in columns]
 
     def _names(self, role: str, items: Table) -> list[str]:

@@ -69,16 +69,17 @@ def vote_columns(folder: Folder, table: Table, items: Items | None) -> tuple[str
     columns = [
         name
         for name in table.frame
-        if name_key(name) not in others and not INDEX_LIKE.fullmatch(name_key(name))
+        if isinstance(table, exports.NamedVotes)
+        or not (name_key(name) in others or INDEX_LIKE.fullmatch(name_key(name)))
     ]
     if not exports.column_like(table, *exports.SOURCES, "label"):
         return None, columns
     answer = exports.answer_column(table, list(folder.items.frame))
     person = exports.column_like(table, exports.PERSON)
-    if answer is None and person:
+    if answer is None and person and task:
         rest = [name for name in columns if name != person]
         answer = rest[0] if len(rest) == 1 else None
-        if answer is None and task and table[task].duplicated().any():
+        if answer is None and table[task].duplicated().any():
             raise InputError(f"{table.name} has a row per annotation: name its answers label")
     source = exports.source_column(table, task, answer) if answer else None
     return (source, [answer]) if source and answer else (None, columns)
