@@ -62,6 +62,7 @@ def test_an_old_out_scores_as_it_did_takes_a_refit_and_is_pruned(project, old, t
     refit = project.run(str(old), *USUAL)
     assert project.invoke("prune", "--out", str(old), "--keep", "1").exit_code == 0
     assert [path.read_text() for path in refit.folder.glob("filled_in/*")] == [review.read_text()]
+    assert not list(project.folder.glob("mlruns/**/filled_in"))
     assert list(review.parent.iterdir()) == [review]
     assert {path.name for path in old.glob("0*/*/*")} == {refit.folder.name}
 

@@ -23,6 +23,7 @@ from mlflow.entities import Metric
 
 from labelquorum.errors import InputError, hide_secrets, one_line
 from labelquorum.model import Model
+from labelquorum.storage.filled_in import FILLED_IN
 
 log = logging.getLogger(__name__)
 
@@ -184,7 +185,9 @@ def log_fit(
     ]
     with despite_outage():
         mlflow.MlflowClient().log_batch(run.info.run_id, points)
-        mlflow.log_artifacts(str(folder))
+        for path in folder.iterdir():
+            if path.name != FILLED_IN:  # people's own files, which are not ours to send
+                mlflow.log_artifact(str(path))
         uri = _log_model(folder / "model", parameters)
     name = parameters["register_as"]
     if name:  # it was asked for, so a schedule must hear that it failed

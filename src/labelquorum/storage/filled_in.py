@@ -1,5 +1,6 @@
 """Finds the reviews that people filled in where they lie, among the results of earlier runs."""
 
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from labelquorum.storage.remote import download, reaching, scratch
@@ -30,8 +31,10 @@ def find_filled_in(runs: Path) -> dict[str, Path]:
                 found[f"{run.name}-{short}"] = path
             elif name.startswith(f"{FILLED_IN}/"):
                 copies[short] = path  # it stands in if the original is gone
-    # A zip file may have doubled a run's folder.
-    by_content = {digest(path): (name, path) for name, path in reversed((copies | found).items())}
+    by_content: dict[str, tuple[str, Path]] = {}  # a zip file may have doubled a run's folder
+    for name, path in (copies | found).items():
+        with suppress(OSError):  # a file that cannot be read now is found by the next run
+            by_content.setdefault(digest(path), (name, path))
     return dict(sorted(by_content.values()))
 
 
