@@ -22,9 +22,9 @@ from labelquorum.nn.devices import resolve_device
 from labelquorum.parameters import Parameters, parse_parameters
 from labelquorum.readers.abstentions import abstention_keys
 from labelquorum.readers.arrays import Arguments, items_frame
-from labelquorum.readers.candidates import encode_candidates, read_candidates
+from labelquorum.readers.candidates import encode_candidates
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.gold import read_gold
+from labelquorum.readers.gold import read_candidates, read_gold
 from labelquorum.readers.items import read_items, read_part
 from labelquorum.readers.opinions import read_opinions
 from labelquorum.readers.options import InputOptions
@@ -60,6 +60,8 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     notes_ : sentences on how the input was read, such as the role of each column.
     model_ : the fitted `Model`.
     """
+
+    model_: Model
 
     def __init__(
         self,
@@ -210,7 +212,8 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
             state = EstimatorState({"classes": model.classes}, model.classes)
         estimator = cls(**state.arguments())
         estimator._adopt(model, as_array(state.classes))
-        vars(estimator).update(state.attributes())
+        for name, value in state.attributes().items():
+            setattr(estimator, name, value)
         if state.label_distributions is not None:
             estimator.labels_ = estimator.classes_[state.label_distributions.argmax(1)]
         return estimator
@@ -233,8 +236,8 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     def _arguments(self, X: Any, edges: Any, fitting: bool) -> Arguments:
         """Take X as a table, or else as a matrix that scikit-learn checks."""
         if fitting:
-            for name in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(name, None)
+            for name in {"n_features_in_", "feature_names_in_"} & set(vars(self)):
+                delattr(self, name)
         names = getattr(self, "feature_names_in_", None)
         kind = None if fitting else self.model_.featurizer.kind
         frame = items_frame(X, kind, names)
@@ -254,7 +257,9 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         arguments = self._arguments(X, edges, fitting=False)
         arguments.add_labels(self._values.tolist(), **labels)
         abstain = InputOptions(abstain=self.abstain).abstain or []
-        if np.ndim(labels.get("y")) == 1:  # one column may be the truth, where a class is a class
+        votes = arguments.tables.get("votes")
+        if votes is not None and votes.frame.shape[1] == 1:
+            # One column may be the truth, in which a class never abstains.
             classes = set(map(class_key, self._names()))
             abstain = [value for value in abstain if class_key(value) not in classes]
         return arguments.folder(InputOptions(abstain=abstain or None), fitting=False)

@@ -1,42 +1,12 @@
-"""Reads a table of candidates, and encodes its rows as `Candidates`."""
+"""Encodes the rows of a candidates table as `Candidates`."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from labelquorum.common.seeds import derive_seed
 from labelquorum.data.candidates import COLUMNS, FORMS, Candidates
-from labelquorum.data.items import Items
 from labelquorum.errors import InputError, refuse
-from labelquorum.readers.folder import Folder
-from labelquorum.readers.gold import NO_LABELS, labelled_rows
-from labelquorum.readers.votes import strict_numbers
-from labelquorum.uncertainty.conformal import labels_needed
-
-SHARE_ASIDE, MOST_ASIDE = 0.05, 500  # of the items with candidates, to calibrate
-
-
-def read_candidates(
-    folder: Folder, items: Items | None, gold: pd.DataFrame = NO_LABELS
-) -> pd.DataFrame:
-    """Return rows of item, label, use and the columns of a form.
-
-    If no gold calibrates and the table has no `use`, a random few items are set aside to do so.
-    """
-    options, table = folder.options, folder.table("candidates")
-    if table is None:
-        return NO_LABELS
-    rows = labelled_rows(folder, table, items)
-    for name in filter(table.__contains__, COLUMNS):
-        rows[name] = strict_numbers(table, name)
-    if items is None or "use" in table or (gold.use != "train").any():
-        return rows
-    free = np.setdiff1d(rows.item[~items.held_out[rows.item]], gold.item)
-    count = max(min(round(SHARE_ASIDE * len(free)), MOST_ASIDE), labels_needed(options.coverage))
-    order = np.random.default_rng(derive_seed(options.seed, "candidates")).permutation(free)
-    aside = order[: min(count, len(free) // 4)]
-    return rows.assign(use=np.where(rows.item.isin(aside), "calibrate", "train"))
 
 
 def encode_candidates(

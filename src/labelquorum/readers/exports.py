@@ -157,14 +157,15 @@ def split_export(
     if not answers and any(name in table for name in named):
         return None  # the column that is named like a person holds that person's votes
 
+    protected = [*texts, *filter(None, map(table.find, trusted))]
     varying = [name for name in table.frame if _varies(table[name], item).any()]
-    for name in filter(varying.__contains__, [*texts, *map(table.find, trusted)]):
+    for name in filter(varying.__contains__, protected):
         clashing = cells[keys[0]][_varies(table[name], item)].unique()
         refuse(clashing, table.name, f"items have different values of {name!r} in their rows")
     inputs = columns_like(table, INPUT)
     constant = [name for name in table.frame if name not in varying]
     answer = next(iter(answers), None) or answer_column(table, constant if varying else texts)
-    answer = answer or answer_column(table, [*texts, *trusted])
+    answer = answer or answer_column(table, protected)
     if answer is None:
         raise InputError(f"{table.name} has a row per annotation: name the answers with votes=")
     kept = [
@@ -172,7 +173,7 @@ def split_export(
         for name in table.frame
         if name not in (task, source, answer, *varying)
         and not re.fullmatch(BOOKKEEPING, name_key(name))
-        and (name in (*inputs, *texts, *map(table.find, trusted)) or not inputs)
+        and (name in inputs + protected or not inputs)
     ]
     items = table.frame[kept].groupby(item).first().reset_index(drop=True)
     if task:

@@ -1,8 +1,10 @@
-"""Reads the trusted labels: the gold, which a run may use, and the truth, which only scores."""
+"""Reads the gold and candidates, which a run may use, and the truth, which scores."""
 
 import numpy as np
 import pandas as pd
 
+from labelquorum.common.seeds import derive_seed
+from labelquorum.data.candidates import COLUMNS
 from labelquorum.data.items import Items
 from labelquorum.data.names import as_texts, class_key
 from labelquorum.data.opinions import class_indices, is_unnamed, known_classes
@@ -13,9 +15,11 @@ from labelquorum.readers.folder import Folder
 from labelquorum.readers.joins import FINGERPRINT, item_rows
 from labelquorum.readers.labels import check_labels, count_labels, is_placeholder
 from labelquorum.readers.tables import Table
-from labelquorum.readers.votes import NO_VOTES
+from labelquorum.readers.votes import NO_VOTES, strict_numbers
+from labelquorum.uncertainty.conformal import labels_needed
 
 NO_LABELS = NO_VOTES.rename(columns={"source": "use"})
+SHARE_ASIDE, MOST_ASIDE = 0.05, 500  # of the items with candidates, to calibrate
 
 
 def labelled_rows(folder: Folder, table: Table, items: Items | None) -> pd.DataFrame:
@@ -66,6 +70,28 @@ def read_gold(
         check_labels(gold.label, classes, where, trusted=True)
         _check_same_classes(gold.label, classes, where)
     return _merged(folder, parts, "gold")
+
+
+def read_candidates(
+    folder: Folder, items: Items | None, gold: pd.DataFrame = NO_LABELS
+) -> pd.DataFrame:
+    """Return rows of item, label, use and the columns of a form.
+
+    If no gold calibrates and the table has no `use`, a random few items are set aside to do so.
+    """
+    options, table = folder.options, folder.table("candidates")
+    if table is None:
+        return NO_LABELS
+    rows = labelled_rows(folder, table, items)
+    for name in filter(table.__contains__, COLUMNS):
+        rows[name] = strict_numbers(table, name)
+    if items is None or "use" in table or (gold.use != "train").any():
+        return rows
+    free = np.setdiff1d(rows.item[~items.held_out[rows.item]], gold.item)
+    count = max(min(round(SHARE_ASIDE * len(free)), MOST_ASIDE), labels_needed(options.coverage))
+    order = np.random.default_rng(derive_seed(options.seed, "candidates")).permutation(free)
+    aside = order[: min(count, len(free) // 4)]
+    return rows.assign(use=np.where(rows.item.isin(aside), "calibrate", "train"))
 
 
 def _silent_keys(

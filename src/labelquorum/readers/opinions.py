@@ -14,9 +14,9 @@ from labelquorum.data.names import INTEGER, as_text, as_texts, class_key
 from labelquorum.data.opinions import Opinions, are_named, encode_gold, is_unnamed, known_classes
 from labelquorum.data.rules import Rule
 from labelquorum.errors import InputError, examples, refuse
-from labelquorum.readers.candidates import encode_candidates, read_candidates
+from labelquorum.readers.candidates import encode_candidates
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.gold import read_gold
+from labelquorum.readers.gold import read_candidates, read_gold
 from labelquorum.readers.labels import check_labels, count_labels
 from labelquorum.readers.rules import rules_of
 from labelquorum.readers.votes import encode_votes, read_votes

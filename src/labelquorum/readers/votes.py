@@ -1,7 +1,7 @@
 """Reads tables of votes, long or wide, and encodes them as `Votes`."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import PurePath
 
 import numpy as np
@@ -149,7 +149,7 @@ def encode_votes(folder: Folder, votes: pd.DataFrame, classes: list[str], where:
     item, source = np.divmod(pairs, max(len(names), 1))
 
     def refuse_votes(bad: np.ndarray, what: str) -> None:
-        ids: Sequence[object] = folder.ids.array
+        ids = folder.ids.array
         refuse([f"{names[source[v]]} on id {ids[item[v]]}" for v in np.unique(bad)], where, what)
 
     weights = 1 / n_answers[vote]

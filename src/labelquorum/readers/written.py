@@ -28,7 +28,7 @@ def written_labels(folder: Folder, declared: list[Any] | None) -> list[Any]:
 
 def _distinct(columns: list[pd.Series]) -> list[Any]:
     """Integers that a gap has turned into floats become integers again."""
-    labels = []
+    labels: list[Any] = []
     for column in columns:
         cells = column.explode() if column.dtype == object else column
         labels += filter(pd.api.types.is_scalar, cells.dropna().drop_duplicates().tolist())
