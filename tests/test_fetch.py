@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from sklearn.utils import Bunch
 
 from labelquorum.readers.folder import Folder
+from labelquorum.readers.gold import read_truth
 from labelquorum.readers.items import read_items
 from labelquorum.readers.options import InputOptions
 
@@ -29,7 +30,7 @@ def convert(tmp_path):
     def convert(function, *arguments):
         function(*arguments, tmp_path / "set", tmp_path)
         folder = Folder(InputOptions(data=str(tmp_path / "set")))
-        return read_items(folder), folder.labels("truth", None).label.tolist()
+        return read_items(folder), read_truth(folder).label.tolist()
 
     return convert
 

@@ -46,7 +46,7 @@ def test_a_damaged_model_is_named(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     fields = shutil.copytree(STORED, tmp_path / "model") / "fields.json"
-    fields.write_text(json.dumps(json.loads(fields.read_text()) | {"format_version": 3}))
+    fields.write_text(json.dumps(json.loads(fields.read_text()) | {"format_version": 4}))
     with pytest.raises(InputError, match="upgrade LabelQuorum"):
         Model.load(tmp_path)
 

@@ -14,7 +14,7 @@ __all__ = ["QuorumClassifier"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imported on first use, so that `labelquorum --help` does not wait for PyTorch."""
+    """Import on first use, so that `labelquorum --help` does not wait for PyTorch."""
     if name == "QuorumClassifier":
         from labelquorum.estimator import QuorumClassifier
 

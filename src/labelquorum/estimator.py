@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from labelquorum.common.folds import renumbering_of
+from labelquorum.common.renumbering import renumbering_of
 from labelquorum.data.names import as_text, class_key
 from labelquorum.data.opinions import class_indices, known_classes
 from labelquorum.errors import InputError

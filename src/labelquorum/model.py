@@ -9,7 +9,7 @@ import pandas as pd
 from safetensors import SafetensorError
 
 from labelquorum.data.items import Items, as_edges
-from labelquorum.data.names import as_texts, name_key
+from labelquorum.data.names import as_texts, class_key
 from labelquorum.data.rules import Rule
 from labelquorum.data.votes import Votes
 from labelquorum.encoders.featurizer import Featurizer
@@ -21,33 +21,43 @@ from labelquorum.storage.remote import local
 from labelquorum.storage.runs import Runs
 from labelquorum.uncertainty.conformal import Calibration
 from labelquorum.uncertainty.drift import Reference
-from labelquorum.verdict.verdict import hear
+from labelquorum.verdict.format_2 import join_votes
+from labelquorum.verdict.label_model import LabelModel
+from labelquorum.verdict.views import Views
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
 class Model:
     """The names of these fields, and of theirs, are the stored format: changing one needs a new
-    version and a migration in `load`. Format 1 lacks the fields that have defaults."""
+    version and a migration in `load`. Earlier formats lack fields that have defaults."""
 
     classes: list[str]
     featurizer: Featurizer
     classifier: Classifier
     rules: list[Rule]
-    witnesses: dict[str, float] = field(default_factory=dict)  # log-odds of a vote, by source
+    witnesses: dict[str, float] = field(default_factory=dict)  # format 2: each source's log-odds
     calibration: Calibration | None = None
     columns: dict[str, list[str]] = field(default_factory=dict)  # that the items were read from
     reference: Reference | None = None
     graph: FittedGraph | None = None
+    label_model: LabelModel | None = None  # none in formats 1 and 2, and for a baseline
     format_version: int = FORMAT_VERSION
+
+    @property
+    def sources(self) -> list[str]:
+        """The sources whose votes on new items count."""
+        return self.label_model.sources if self.label_model else list(self.witnesses)
 
     @classmethod
     def load(cls, location: str | Path) -> "Model":
-        """From a run's `out`, a version in it, or the model folder itself, as a path or a URL."""
+        """Load from a run's `out`, a version in it, or the model folder itself, as a path or a
+        URL."""
         folder = local(Runs(str(location)).latest("model") or location)
         places = [folder / inside for inside in ("", "model", "artifacts/model")]
-        if not (place := next((place for place in places if (place / FIELDS).is_file()), None)):
+        place = next((place for place in places if (place / FIELDS).is_file()), None)
+        if place is None:
             raise InputError(f"{location} holds no model")
         try:
             version = json.loads((place / FIELDS).read_text())["format_version"]
@@ -62,7 +72,8 @@ class Model:
     def features(
         self, items: Items, ids: pd.Series, links: np.ndarray | None, device: str = "cpu"
     ) -> np.ndarray:
-        """Of a batch. The nodes of a graph join the fitted one by (E, 2) `links` between ids."""
+        """Return a batch's features. The nodes of a graph join the fitted one by (E, 2) `links`
+        between ids."""
         if not len(items):
             return np.zeros((0, self.classifier.hidden_weight.shape[1]), np.float32)
         if self.featurizer.kind != "graph":
@@ -78,18 +89,23 @@ class Model:
         )
 
     def probabilities(self, items: Items, device: str = "cpu") -> np.ndarray:
-        """(N, C), in the order of `classes`."""
+        """Return (N, C) probabilities, in the order of `classes`."""
         return self.from_features(self.featurizer(items, device), items)
 
     def from_features(
         self, features: np.ndarray, items: Items, votes: Votes | None = None
     ) -> np.ndarray:
-        """The classifier's probabilities, after the saved rules and any known sources' votes."""
-        n_items, names = len(features), [name_key(name) for name in self.classes]
-        columns = {}
-        for rule in self.rules:
-            columns[rule.name] = np.zeros((n_items, len(names)), bool)
-            columns[rule.name][rule.matches(items)] = np.equal(names, name_key(rule.label))
-        fired = Votes.from_columns(columns, n_items, len(names))
-        votes = fired.join(votes.without(columns)) if votes else fired
-        return hear(self.classifier.probabilities(features), votes, self.witnesses)
+        """Return (N, C) probabilities, with the saved rules' and any known sources' votes."""
+        fired = self.rule_votes(items)
+        votes = fired.join(votes.without(fired.names)) if votes else fired
+        if self.label_model is None or not len(features):
+            return join_votes(self.classifier.probabilities(features), votes, self.witnesses)
+        views = Views(self.featurizer, items, features)
+        return self.label_model.probabilities(views, self.classifier.logits(features), votes)
+
+    def rule_votes(self, items: Items) -> Votes:
+        names, columns = [class_key(name) for name in self.classes], {}
+        for rule in self.rules if len(items) else []:
+            columns[rule.name] = np.zeros((len(items), len(names)), bool)
+            columns[rule.name][rule.matches(items)] = np.equal(names, class_key(rule.label))
+        return Votes.from_columns(columns, len(items), len(names))

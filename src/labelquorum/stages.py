@@ -8,14 +8,17 @@ parameter.
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from labelquorum.baselines.methods import train_classifier
 from labelquorum.common.geometry import sample_rows
 from labelquorum.correction.ccnc import CcncSettings
+from labelquorum.correction.folds import Unseen, cross_fit
 from labelquorum.correction.idnc import IdncSettings, correct_instance_noise
 from labelquorum.data.items import Items
 from labelquorum.data.names import as_texts
@@ -33,9 +36,13 @@ from labelquorum.sources.plan import choose_sources, wanted_views
 from labelquorum.storage.runs import Runs
 from labelquorum.uncertainty.drift import Reference
 from labelquorum.uncertainty.prediction import Prediction, guarantee
-from labelquorum.verdict.calibrate import calibrations, predict_run
+from labelquorum.verdict.calibrate import calibrating, calibrations, predict_run
 from labelquorum.verdict.cluster_names import keep_names
-from labelquorum.verdict.verdict import Verdict, conclude
+from labelquorum.verdict.confusions import fit_confusions
+from labelquorum.verdict.fit import LabelFit
+from labelquorum.verdict.sample import Sample
+from labelquorum.verdict.verdict import Verdict, judge_sources, majority_shares, with_certainties
+from labelquorum.verdict.views import Views
 
 COMPARED_ROWS = 5000  # on which two models' clusters are matched
 REFERENCE_ROWS = 20_000  # that describe the fitted data, for drift
@@ -55,7 +62,9 @@ def embed(
     """Turn the items into features. With `overwrite`, those may take the vectors' memory."""
     views = wanted_views(choose_sources(sources, items, opinions), opinions)
     device = resolve_device(device)
-    return fit_featurizer(items, encoder, **views, overwrite=overwrite, seed=seed, device=device)
+    return fit_featurizer(
+        items, encoder, opinions=opinions, **views, overwrite=overwrite, seed=seed, device=device
+    )
 
 
 def infer_labels(
@@ -84,6 +93,7 @@ def idnc(
 def ccnc(
     items: Items,
     embedding: Embedding,
+    quorum: Quorum,
     corrected_votes: Votes,
     opinions: Opinions,
     *,
@@ -91,15 +101,28 @@ def ccnc(
     ccnc: CcncSettings,
     seed: int,
     device: str,
-) -> tuple[Classifier, dict[str, Any], pd.DataFrame]:
+) -> tuple[Classifier, Unseen, dict[str, Any], pd.DataFrame]:
     """Train the classifier through the noise that depends on the class."""
-    device = resolve_device(device)
+    device, features = resolve_device(device), embedding.features
     evidence = opinions.evidence(corrected_votes, items.held_out)
-    classifier, gamma, curves = train_classifier(
-        embedding.features, evidence, ccnc, seed, device, method
-    )
+    if len(corrected_votes.item):
+        evidence = replace(evidence, independence=fit_confusions(quorum.trusted).independence)
+    train = partial(train_classifier, features, device=device, method=method)
+    if _has_label_model(method, quorum, opinions):
+        (classifier, gamma, curves), unseen = cross_fit(train, features, evidence, ccnc, seed)
+    else:
+        classifier, gamma, curves = train(evidence, ccnc, seed)
+        # A twin scores the items that calibrate as new ones.
+        rest = evidence.without(np.flatnonzero(opinions.calibration >= 0))
+        needs_twin = (rest.fitted != evidence.fitted).any() and rest.tally().any()
+        unseen = Unseen((train(rest, ccnc, seed)[0] if needs_twin else classifier).logits(features))
     training = {"method": method, "kernel": device.partition(":")[0], "gamma": gamma}
-    return classifier, training, curves
+    return classifier, unseen, training, curves
+
+
+def _has_label_model(method: str, quorum: Quorum, opinions: Opinions) -> bool:
+    """A baseline goes by its classifier alone, and so does a run with nothing but candidates."""
+    return method == "quorum" and bool(len(quorum.trusted.item) or (opinions.gold >= 0).any())
 
 
 def name_clusters(
@@ -138,26 +161,41 @@ def label(
     embedding: Embedding,
     featurizer: Featurizer,
     classifier: Classifier,
+    unseen: Unseen,
     class_names: list[str],
     quorum: Quorum,
     opinions: Opinions,
     *,
     method: str,
+    seed: int,
 ) -> tuple[Model, Verdict]:
     """Give every item its final probabilities, and build the model for new items."""
-    held_out, features = items.held_out, embedding.features
-    predicted, candidates = classifier.probabilities(features), opinions.fitted_candidates(held_out)
-    verdict = conclude(method, predicted, quorum, opinions.gold, candidates)
-    model = Model(
-        class_names, featurizer, classifier, opinions.rules, verdict.witnesses, None, items.columns
+    held_out, features, gold = items.held_out, embedding.features, opinions.gold
+    fitted, new = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    model = Model(class_names, featurizer, classifier, opinions.rules, columns=items.columns)
+    if _has_label_model(method, quorum, opinions):
+        views = Views(featurizer, items, features)
+        sample = Sample.draw(views, unseen.logits, quorum, gold, embedding.likeness, seed)
+        fit = LabelFit(views, unseen.logits, sample)
+        model, weights = replace(model, label_model=fit.model), fit.weights()
+        probabilities = np.empty_like(unseen.logits)
+        probabilities[fitted] = fit.probabilities(quorum.trusted, fitted)
+        rules = opinions.votes.from_sources(sorted(rule.name for rule in opinions.rules))
+        as_new = partial(fit.probabilities, rules)
+    else:
+        probabilities, weights = classifier.probabilities(features), {}
+        if method == "majority_vote":
+            probabilities = majority_shares(quorum.votes, probabilities)
+        as_new = softmax(unseen.logits, axis=1).__getitem__
+    probabilities[new] = model.from_features(features[new], items.take(new))
+    verdict = Verdict(
+        with_certainties(probabilities, gold, opinions.fitted_candidates(held_out)),
+        judge_sources(quorum.votes, probabilities, gold),
+        weights,
+        as_new(calibrating(opinions, held_out)),
     )
 
-    def as_new(rows: np.ndarray) -> np.ndarray:
-        return model.from_features(features[rows], items.take(rows))
-
-    if model.rules:
-        verdict.probabilities[held_out] = as_new(np.flatnonzero(held_out))
-    rows = np.flatnonzero(~held_out)[sample_rows(int((~held_out).sum()), REFERENCE_ROWS)]
+    rows = fitted[sample_rows(len(fitted), REFERENCE_ROWS)]
     model = replace(model, reference=Reference.of(features[rows], as_new(rows)))
     if items.edges is not None:
         own = features[:, : embedding.n_own] / featurizer.gain
@@ -168,34 +206,19 @@ def label(
 
 def calibrate(
     items: Items,
-    embedding: Embedding,
     opinions: Opinions,
-    corrected_votes: Votes,
     uncalibrated_model: Model,
     verdict: Verdict,
     *,
     coverage: float,
     per_class: bool,
-    method: str,
-    ccnc: CcncSettings,
-    seed: int,
-    device: str,
 ) -> tuple[Model, Prediction, dict[str, Any]]:
     """Turn labels that did not train into prediction sets and calibrated confidence."""
     model, held_out = uncalibrated_model, items.held_out
+    as_new = verdict.probabilities.copy()
+    as_new[calibrating(opinions, held_out)] = verdict.as_new
     opinions = opinions.renamed(model.classes)
-    evidence = opinions.evidence(corrected_votes, held_out)
-
-    def as_new(rows: np.ndarray) -> np.ndarray:
-        classifier, rest = model.classifier, evidence.without(rows)
-        if evidence.fitted[rows].any() and rest.tally().any():
-            classifier, _, _ = train_classifier(
-                embedding.features, rest, ccnc, seed, resolve_device(device), method
-            )
-        twin = replace(model, classifier=classifier)
-        return twin.from_features(embedding.features[rows], items.take(rows))
-
-    fitted, new = calibrations(verdict.probabilities, opinions, held_out, as_new)
+    fitted, new = calibrations(verdict.probabilities, as_new, opinions, held_out)
     return (
         replace(model, calibration=new),
         predict_run(verdict.probabilities, opinions, held_out, fitted, new, coverage, per_class),
@@ -229,7 +252,7 @@ STAGES = {
     "embed": Stage(embed, ["featurizer", "embedding"]),
     "infer_labels": Stage(infer_labels, ["quorum"]),
     "idnc": Stage(idnc, ["corrected_votes", "idnc_curves"]),
-    "ccnc": Stage(ccnc, ["classifier", "training", "ccnc_curves"]),
+    "ccnc": Stage(ccnc, ["classifier", "unseen", "training", "ccnc_curves"]),
     "name_clusters": Stage(name_clusters, ["class_names"]),
     "label": Stage(label, ["uncalibrated_model", "verdict"]),
     "calibrate": Stage(calibrate, ["model", "prediction", "guarantee"]),

@@ -36,9 +36,33 @@ def population(n=60_000):
     return clean, noisy, 3 * F.one_hot(clean) + torch.randn(n, 3, generator=generator)
 
 
+@pytest.fixture(scope="module")
+def predictions():
+    settings = CcncSettings(min_steps=100, hidden=64)
+    return {
+        method: train_classifier(FEATURES, Evidence.of(VOTES), settings, method=method)[
+            0
+        ].probabilities(FEATURES)
+        for method in METHODS
+    }
+
+
 @pytest.mark.parametrize("method", METHODS)
-def test_each_beats_its_best_source(method):
-    assert accuracy(method) > 0.85
+def test_each_beats_its_best_source_and_is_no_other_method(predictions, method):
+    assert (predictions[method].argmax(1) == TRUTH).mean() > 0.85
+    for other in set(METHODS) - {method}:
+        assert np.abs(predictions[method] - predictions[other]).mean() > 0.001, other
+
+
+@pytest.mark.parametrize("method", ["forward", "backward", "dmi"])
+def test_it_undoes_a_flip_between_classes_that_cross_entropy_learns(method):
+    features, truth = blobs([1500] * 3, width=4, gap=2.5, seed=2)
+    flips = np.random.default_rng(0).random(len(truth)) < 0.4
+    votes = votes_of(3, source=np.where(flips & (truth == 0), 1, truth))
+    found = [
+        accuracy(name, votes, features, truth, min_steps=300) for name in (method, "cross_entropy")
+    ]
+    assert found[0] > found[1] + 0.01
 
 
 def test_a_single_source_is_the_best_by_estimate_unless_one_is_named():

@@ -66,13 +66,14 @@ def test_the_look_ahead_has_the_gradient_of_the_reference(device, n_sources, abs
 
 
 def test_idnc_encodes_a_vote_alike_in_dense_and_in_sparse_batches(device):
-    features, votes = problem(3, 0, device)
+    features, votes = problem(80, 0, device)
+    kept = votes.source == votes.item
     with seeded(0):
         model = Idnc(features.shape[1], votes, IdncSettings(hidden=8, dropout=0))
         for parameter in model.parameters():
             parameter.data += 0.3 * torch.randn_like(parameter)
     dense, sparse = (
         model.to(device).encode(Batches(features, some).take(np.arange(len(features))))
-        for some in (votes, votes.where(np.arange(len(votes.item)) > 0))
+        for some in (votes, votes.where(kept))
     )
-    assert_close(sparse, dense[1:])
+    assert_close(sparse, dense[kept])

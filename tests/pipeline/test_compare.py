@@ -2,15 +2,19 @@ import pandas as pd
 import pytest
 from project import QUICK
 
+from labelquorum import stages
+
 USUAL = ["--classes", "3", "--sources", "kmeans,spectral", "--params", QUICK]
 
 
-def test_compare_prints_a_table_and_logs_nested_runs_that_equal_plain_ones(project):
+def test_compare_prints_a_table_and_logs_nested_runs_that_equal_plain_ones(project, monkeypatch):
+    inferences, collect = [], stages.collect_votes
+    monkeypatch.setattr(stages, "collect_votes", lambda *a: inferences.append(a) or collect(*a))
     methods = ["quorum", "quorum:no_ccnc", "majority_vote", "peer_loss:idnc"]
     result = project.invoke(
         "compare", "input", *USUAL, "--methods", ",".join(methods), "--seeds", "2"
     )
-    assert result.output.count("Stage infer_labels") <= 1
+    assert len(inferences) == 1
     rows = pd.read_csv(project.folder / "comparison/latest/comparison.csv")
     assert rows.method.tolist() == methods * 2
     for method, mean in rows.groupby("method").accuracy.mean().items():

@@ -128,8 +128,8 @@ def test_mlflow_has_the_run(project, first):
     assert run.data.metrics["seconds.ccnc"] == first.metrics["seconds"]["ccnc"]
     for row in first.csv("sources").dropna(subset="gamma").itertuples():
         assert run.data.metrics[f"gamma.{row.source}"] == pytest.approx(row.gamma)
-    for stage in ("idnc", "ccnc"):
-        assert len(client.get_metric_history(run.info.run_id, f"{stage}.loss")) >= 20
+    for stage, points in (("idnc", 20), ("ccnc", 15)):  # of 40 steps, and of a fold's 30
+        assert len(client.get_metric_history(run.info.run_id, f"{stage}.loss")) == points
     logged = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
     assert logged == {path.name for path in first.folder.iterdir()}
 

@@ -99,7 +99,7 @@ def test_a_features_file_is_cut_into_the_same_parts_as_its_items(project, fitted
 
 def test_drift_is_reported(project, fitted):
     one_class = project.items[project.truth.label == "true 0"].drop(columns="id")
-    (one_class + 3 * np.random.default_rng(0).normal(size=(70, 16))).to_csv(
+    (one_class + 1.5 * np.random.default_rng(0).normal(size=(70, 16))).to_csv(
         project.folder / "far.csv"
     )
     scored = project.score("far.csv", "fitted")

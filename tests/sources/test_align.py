@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from planted import flipped, matched_accuracy, votes_of
+from planted import flipped, matched_accuracy
 
 from labelquorum.common.geometry import one_hot
 from labelquorum.sources.align import align
-from labelquorum.sources.redundancy import find_copies
 
 
 def scrambled(labels, seed):
@@ -43,29 +42,3 @@ def test_an_anchor_names_the_clusters():
     truth = np.repeat([0, 1, 2], [100, 200, 300])
     anchor = one_hot(np.where(np.arange(600) % 100 == 0, truth, -1), 3)
     assert np.array_equal(align({"a": scrambled(truth, 4)}, 3, anchor)["a"].argmax(1), truth)
-
-
-@pytest.fixture
-def honest():
-    truth = np.random.default_rng(0).integers(4, size=3000)
-    return {
-        name: flipped(truth, rate, ord(name))
-        for name, rate in {"a": 0.1, "b": 0.2, "c": 0.4}.items()
-    }
-
-
-def test_independent_sources_are_no_copies(honest):
-    assert find_copies(votes_of(4, **honest)) == {}
-
-
-@pytest.mark.parametrize("rate", [0.0, 0.05, 0.3])
-def test_noisy_copies_are_found(honest, rate):
-    copies = {f"copy{k}": flipped(honest["c"], rate, k) for k in range(5)}
-    found = find_copies(votes_of(4, **honest, **copies))
-    assert len(found) == 5
-    assert {*found, *found.values()} == {"c", *copies}
-
-
-def test_random_sources_are_found(honest):
-    random = {f"r{k}": np.random.default_rng(k + 1).integers(4, size=3000) for k in range(2)}
-    assert set(find_copies(votes_of(4, **honest, **random))) == set(random)

@@ -107,7 +107,6 @@ def test_gold_overrules_class_names_that_mislead(tiny_bert):
     model = QuorumClassifier(dict(enumerate(planted.TOPICS.values())), encoder=tiny_bert()).fit(
         texts, gold=gold
     )
-    assert model.sources_.set_index("source").dropped["names"].endswith("contradict it")
     assert (model.labels_ == (topics + 1) % 3).mean() > 0.95
 
 
@@ -115,7 +114,7 @@ def test_a_model_overrules_class_names_and_clusters_that_follow_something_else(t
     texts, _ = planted.texts()
     moods = {"down": "goal match", "up": "soup bread"}
     model = QuorumClassifier(moods, sources="default+mine:length", encoder=tiny_bert()).fit(texts)
-    assert model.sources_.source[model.sources_.dropped.isna()].tolist() == ["mine:length"]
+    assert model.labels_.tolist() == [["down", "up"][len(text) % 2] for text in texts]
 
 
 def test_descriptions_vote_beside_the_users_votes_and_bare_names_do_not(tiny_bert):

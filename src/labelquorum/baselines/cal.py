@@ -11,14 +11,14 @@ from labelquorum.nn.training import Step
 
 
 def transitions(clean: Tensor, noisy: Tensor, n_classes: int) -> Tensor:
-    """(C, C) P(noisy label | clean label)."""
+    """Return the (C, C) P(noisy label | clean label)."""
     counts = torch.bincount(clean * n_classes + noisy, minlength=n_classes**2).view(n_classes, -1)
     return F.normalize(counts.float(), p=1)
 
 
 def without_covariance(costs: Tensor, clean: Tensor, matrix: Tensor) -> Tensor:
-    """The label's cost, less its covariance with the item's own flip. What is left is the cost
-    under the class's average noise, which peer loss can bear."""
+    """Return the label's cost, less its covariance with the item's own flip. What is left is the
+    cost under the class's average noise, which peer loss can bear."""
     return (matrix[clean] * costs).sum(1)
 
 

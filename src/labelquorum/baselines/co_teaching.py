@@ -13,7 +13,7 @@ from labelquorum.nn.training import Step
 
 
 def smallest(losses: Tensor, share: float) -> Tensor:
-    """The rows of the smallest `share` of the losses."""
+    """Return the rows of the smallest `share` of the losses."""
     return losses.topk(max(1, round(share * len(losses))), largest=False).indices
 
 

@@ -16,7 +16,7 @@ def costs_of(logits: Tensor) -> Tensor:
 
 
 def sieve(costs: Tensor, labels: Tensor) -> Tensor:
-    """(B,) the items whose label costs less than the average class."""
+    """Return the (B,) items whose label costs less than the average class."""
     return costs.gather(1, labels[:, None])[:, 0] <= costs.mean(1)
 
 

@@ -28,7 +28,7 @@ class Cvl(Learner):
         self.memory = 1 - min(0.5, settings.batch_size / len(self.votes.voted) / 2)
 
     def label_view(self, batch: Batch) -> Tensor:
-        """(B,) the likeliest class of each item's votes."""
+        """Return the (B,) likeliest class of each item's votes."""
         (rows, sources), counts = batch.pairs.T, self.seen + self.assumed
         evidence = F.normalize(counts, p=1, dim=1).log()[sources, batch.log_votes.argmax(1)]
         prior = counts.sum((0, 1)).log().expand(len(batch.features), -1)

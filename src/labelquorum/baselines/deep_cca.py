@@ -17,7 +17,7 @@ RIDGE = 1e-3
 
 
 def total_correlation(first: Tensor, second: Tensor) -> Tensor:
-    """The sum of the canonical correlations of two (B, K) views."""
+    """Return the sum of the canonical correlations of two (B, K) views."""
 
     def whitened(view: Tensor) -> Tensor:
         view = (view - view.mean(0)).double() / len(view) ** 0.5

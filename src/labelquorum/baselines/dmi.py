@@ -11,8 +11,8 @@ RIDGE = 1e-3  # a batch may lack a class, and the determinant would then be 0
 
 
 def dmi_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """-log |det| of the joint distribution of predictions and labels. Noise that depends only on
-    the class multiplies that matrix by another, so it adds a constant."""
+    """Return -log |det| of the joint distribution of predictions and labels. Noise that depends
+    only on the class multiplies that matrix by another, so it adds a constant."""
     n_items, n_classes = logits.shape
     joint = logits.softmax(1).T @ F.one_hot(labels, n_classes).to(logits) / n_items
     return -(joint + RIDGE / n_classes * torch.eye(n_classes).to(joint)).slogdet().logabsdet

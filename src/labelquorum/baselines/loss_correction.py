@@ -12,8 +12,9 @@ IDENTITY = 0.05  # mixed into the matrix, which keeps it invertible
 
 
 def anchor_transitions(noisy_probabilities: Tensor) -> Tensor:
-    """(C, C) P(label | class): what a model of the noisy labels says of each class's anchor.
-    The quantile is among the items of that class, or a class of under 3% would have no anchor."""
+    """Return the (C, C) P(label | class): what a model of the noisy labels says of each class's
+    anchor. The quantile is among the items of that class, or a class of under 3% would have no
+    anchor."""
     n_classes = noisy_probabilities.shape[1]
     matrix, (confidence, guesses) = (
         torch.eye(n_classes).to(noisy_probabilities),
@@ -28,12 +29,12 @@ def anchor_transitions(noisy_probabilities: Tensor) -> Tensor:
 
 
 def forward_loss(logits: Tensor, labels: Tensor, matrix: Tensor) -> Tensor:
-    """The prediction passes through the noise, so the clean distribution is the minimiser."""
+    """Pass the prediction through the noise, so the clean distribution is the minimiser."""
     return F.nll_loss((logits.softmax(1) @ matrix + 1e-8).log(), labels)
 
 
 def backward_loss(logits: Tensor, labels: Tensor, matrix: Tensor) -> Tensor:
-    """The costs pass back through the noise, so the expected loss is the clean one."""
+    """Pass the costs back through the noise, so the expected loss is the clean one."""
     return F.nll_loss(logits.log_softmax(1) @ matrix.inverse().T, labels)
 
 

@@ -52,7 +52,7 @@ def train_classifier(
     device: str = "cpu",
     method: str = "quorum",
 ) -> tuple[Classifier, dict[str, float], pd.DataFrame]:
-    """The classifier, each source's gamma and the training curves."""
+    """Return the classifier, each source's gamma and the training curves."""
     plain = not len(evidence.votes.item) or (method == "quorum" and not settings.enabled)
     with seeded(derive_seed(seed, "ccnc"), device):
         inputs = torch.from_numpy(features).to(device)

@@ -41,9 +41,10 @@ class CrossEntropy(Learner):
         self.prior = self.tensor(self.votes.probabilities.mean(0))
 
     def choose(self, votes: Votes) -> np.ndarray:
-        """(N,) the labels to learn from, with -1 for none."""
+        """Return the (N,) labels to learn from, with -1 for none."""
         accuracy, counts = estimated_accuracy(votes), votes.counts * ~votes.one_sided
-        if (name := self.settings.source) and name not in votes.names:
+        name = self.settings.source
+        if name and name not in votes.names:
             raise InputError(f"ccnc.source={name} is none of {examples(votes.names, 12)}")
         if not name and not counts.any():
             raise InputError(
@@ -62,7 +63,8 @@ class CrossEntropy(Learner):
         return F.cross_entropy(self.network(features), labels)
 
     def sample(self) -> tuple[Tensor, Tensor]:
-        """The classifier's probabilities for many of the labelled items, and their labels."""
+        """Return the classifier's probabilities for many of the labelled items, and their
+        labels."""
         rows = sample_rows(len(self.votes.item), 50_000)
         return self.guess(self.features[self.votes.item[rows]]), self.tensor(
             self.votes.labels[rows]

@@ -8,7 +8,8 @@ import torch
 
 
 def derive_seed(seed: int, name: str) -> int:
-    """A seed of its own for each part, so that no part depends on which others ran before it."""
+    """Return a seed of its own for each part, so that no part depends on which others ran before
+    it."""
     return zlib.crc32(f"{seed}/{name}".encode())
 
 

@@ -11,9 +11,11 @@ T = TypeVar("T")
 
 
 def side_by_side(work: Callable[[S], T], batches: Sequence[S]) -> list[T]:
-    """`work` on each batch, on PyTorch's threads. Autocast and inference mode do not carry over."""
+    """Run `work` on each batch, on PyTorch's threads. Autocast and inference mode do not carry
+    over."""
     threads = torch.get_num_threads()
-    if (workers := min(threads, len(batches))) <= 1:
+    workers = min(threads, len(batches))
+    if workers <= 1:
         return [*map(work, batches)]
     try:
         with ThreadPoolExecutor(workers, "", torch.set_num_threads, (threads // workers,)) as pool:

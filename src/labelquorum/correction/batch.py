@@ -26,7 +26,7 @@ class Batch:
 
     @cached_property
     def coverage(self) -> Tensor:
-        """(M,) the share of the rows that each source voted on."""
+        """The (M,) share of the rows that each source voted on."""
         return self.counts / self.features.shape[0]
 
     @cached_property

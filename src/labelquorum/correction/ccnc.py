@@ -1,7 +1,7 @@
 """MULTI-CCNC: trains the classifier on every source's peer loss (Silva et al., eq. 4 to 9)."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -20,8 +20,6 @@ from labelquorum.ops import gumbel_peer_gradient, gumbel_peer_loss
 
 WEIGHTINGS = {"squared": 2, "equal": 0, "inverse": -1}  # powers of gamma; eq. 5 has the inverse
 META_LEARNING_RATE = 0.03
-NESTED = 0.7  # a rule contradicted on more of its items than this is an exception to a wider one
-SCARCE = 0.2  # of the commonest class's votes
 
 
 @dataclass(frozen=True)
@@ -34,41 +32,24 @@ class CcncSettings(LearnerSettings):
     weighting: Literal["squared", "equal", "inverse"] = "squared"
     balance: float = 0.5
     meta_every: int = 4
+    folds: int = 4
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("from 0 to 1", lambda x: 0 <= x <= 1, "alpha", "balance")
         self.require("from 0 to under 1", lambda x: 0 <= x < 1, "floor")
         self.require("above 0", lambda x: x > 0, "tau", "meta_every")
+        self.require("at least 2", lambda x: x >= 2, "folds")
 
 
 def balanced(votes: Votes, power: float) -> np.ndarray:
-    """(M,) the weight of one vote. Among sources that only vote for one class it goes as
-    1 / count^power, so that a rule that fires often does not drown the rest. Its mean stays 1."""
+    """Return the (M,) weight of one vote. Among sources that only vote for one class it goes as 1 /
+    count^power, so that a rule that fires often does not drown the rest. Its mean stays 1."""
     weights, rules = np.ones(votes.n_sources), votes.one_sided
     if rules.any():
         damped = votes.counts[rules].clip(10.0) ** -power
         weights[rules] = damped / np.average(damped, weights=votes.counts[rules])
     return weights
-
-
-def without_deadlocks(votes: Votes) -> Votes:
-    """Without the items on which one-class rules tie.
-
-    A rule for a common class gains little over its peers, so its gamma is low however right it is.
-    It would lose every tie, and the classifier would then confirm the winner. That is only right
-    where the winner is an exception to a wider rule, or its class has few votes to spare.
-    """
-    if not (rules := votes.one_sided).any():
-        return votes
-    tally = votes.tally()
-    second, first = np.sort(tally, 1)[:, -2:].T
-    contradicted = votes.mean_by_source(second[votes.item] > 0)
-    scarce = tally.sum(0) < SCARCE * tally.sum(0).max()
-    decides = (~rules | (contradicted > NESTED))[votes.source] | scarce[votes.labels]
-    stays = second < first
-    stays[votes.item[decides]] = True
-    return votes.where(stays[votes.item])
 
 
 class Ccnc(Learner):
@@ -77,11 +58,11 @@ class Ccnc(Learner):
     settings: CcncSettings
 
     def __init__(self, features: Tensor, evidence: Evidence, settings: CcncSettings) -> None:
-        evidence = replace(evidence, votes=without_deadlocks(evidence.votes))
         super().__init__(features, evidence, settings)
         self.floor = settings.floor * min(1.0, 20 / self.votes.n_classes) ** 2
         self.coverage = self.tensor(self.votes.counts / len(self.votes.voted)).float()
-        self.balance = self.tensor(balanced(self.votes, settings.balance)).float()
+        independence = 1 if evidence.independence is None else evidence.independence
+        self.balance = self.tensor(independence * balanced(self.votes, settings.balance)).float()
         self.peer_losses = PeerLosses(self.votes.n_sources, self.floor).to(self.device)
         self.meta = MetaNetwork().to(self.device)
         self.meta_optimiser = AdamW(self.meta, betas=(0.7, 0.9))
@@ -90,7 +71,8 @@ class Ccnc(Learner):
         self.floor_now, self.meta_rate = features.new_tensor(self.floor), features.new_zeros(())
 
     def from_votes(self, batch: Batch, step: Step) -> dict[str, Tensor]:
-        """Eq. 5: the sources' peer losses, weighted by gamma, and the classifier's own labels."""
+        """Eq. 5: return the sources' peer losses, weighted by gamma, and the classifier's own
+        labels."""
         if self.updates_gamma(step):
             self.update_gamma(batch, step)
         logits = self.network(batch.features)

@@ -61,7 +61,8 @@ class MetaNetwork(nn.Module):
 
 
 def meta_loss(losses: Tensor, gamma: Tensor) -> Tensor:
-    """Eq. 6: the negative entropy of softmax(-losses / gamma), which is least where all are equal.
+    """Eq. 6: return the negative entropy of softmax(-losses / gamma), which is least where all are
+    equal.
 
     Unlike in the paper, the classifier's own loss takes part, with a gamma of 1. Without it, any
     multiple of the right gamma would be as good.

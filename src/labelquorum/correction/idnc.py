@@ -19,11 +19,13 @@ from labelquorum.common.geometry import shares
 from labelquorum.common.seeds import derive_seed, seeded
 from labelquorum.correction.batch import Batch, Batches
 from labelquorum.data.votes import Votes
-from labelquorum.nn.layers import InputDropout, WideLinear
+from labelquorum.nn.layers import InputDropout, WideLinear, log_softmax
 from labelquorum.nn.training import Schedule, Step, train
 from labelquorum.ops import Seed, gumbel_softmax
 
 log = logging.getLogger(__name__)
+
+GATING_COST = 64  # of gating one vote's row, in columns of the head's product
 
 
 @dataclass(frozen=True)
@@ -86,14 +88,16 @@ class Idnc(nn.Module):
     def encode(self, batch: Batch) -> Tensor:
         """Return (V, C) log p(code | features), for the source of each vote."""
         hidden = self.trunk(self.dropout(batch.features)).relu()
-        if batch.is_dense:  # gating the head once a source is less work than gating each vote
-            heads = (self.gates[:, None] * self.head.weight).flatten(0, 1)
-            logits = F.linear(hidden, heads, self.biases.flatten()).view_as(batch.log_votes)
-        else:
-            rows, sources = batch.pairs.unbind(1)
+        rows, sources = batch.pairs.unbind(1)
+        n_sources, n_classes = self.biases.shape
+        if len(hidden) * n_sources * n_classes > len(rows) * (n_classes + GATING_COST):
             gated = hidden.index_select(0, rows) * self.gates.index_select(0, sources)
             logits = self.head(gated) + self.biases.index_select(0, sources)
-        return logits.log_softmax(1)
+        else:  # few sources abstain, so gating the head once a source is less work
+            heads = (self.gates[:, None] * self.head.weight).flatten(0, 1)
+            logits = F.linear(hidden, heads, self.biases.flatten()).view(-1, n_classes)
+            logits = logits.index_select(0, rows * n_sources + sources)
+        return log_softmax(logits)
 
     def reconstruction(self, codes: Tensor, batch: Batch, seed: Seed) -> Tensor:
         """Return -log p(vote | code). A soft vote is sampled, and so needs one decoder row."""
@@ -125,7 +129,7 @@ class Idnc(nn.Module):
 def correct_instance_noise(
     features: np.ndarray, votes: Votes, settings: IdncSettings, seed: int = 0, device: str = "cpu"
 ) -> tuple[Votes, pd.DataFrame]:
-    """The same votes with corrected probabilities, and the training curves.
+    """Return the same votes with corrected probabilities, and the training curves.
 
     A source that only ever votes for one class passes unchanged: no decoder can be learnt for it,
     and the others would only pull it towards the commonest vote.
@@ -141,8 +145,7 @@ def correct_instance_noise(
         def loss(step: Step) -> dict[str, Tensor]:
             return model(batches.take(step.rows), step.seed)
 
-        # Each source and each class has a part of its own to learn.
-        stretch = min(3, max(1, np.count_nonzero(votes.counts) / 15, votes.n_classes / 20))
+        stretch = min(3, difficulty(votes))
         schedule = replace(settings, min_steps=round(stretch * settings.min_steps))
         phase = "dense" if batches.is_dense else None
         curves = train("IDNC", model, loss, len(batches), schedule, prepare=lambda _: phase)
@@ -160,6 +163,11 @@ def correct_instance_noise(
     return replace(everything, probabilities=mixed), curves
 
 
+def difficulty(votes: Votes) -> float:
+    """Return a factor on the steps of training, as each source and class has a part to learn."""
+    return max(1, np.count_nonzero(votes.counts) / 15, votes.n_classes / 20)
+
+
 def has_collapsed(codes: np.ndarray, votes: np.ndarray) -> bool:
-    """Whether the codes vary from item to item by under a tenth of what the votes do."""
+    """Tell whether the codes vary from item to item by under a tenth of what the votes do."""
     return bool(codes.var(0).sum() < 0.1 * votes.var(0).sum())

@@ -25,6 +25,7 @@ from labelquorum.uncertainty.losses import LOSSES, averaged, optimistic
 from labelquorum.uncertainty.self_labelling import CredalGuesses, Kind, confident, conformal
 
 GOLD_BATCH = 64
+GOLD_WORTH = 5  # voted items that a gold label counts as, until gold weighs as much as all votes
 MAX_WITHHELD = 256
 AVERAGED_START = 0.1  # the share of training before the optimistic loss, which would fix a guess
 
@@ -86,7 +87,7 @@ class Learner:
         self.credal_guesses = CredalGuesses(expected, expected)
 
     def _withhold(self, evidence: Evidence) -> Evidence:
-        """A quarter of the gold, or else of the labelled items, gives the p-values."""
+        """Set aside a quarter of the gold, or else of the labelled items, to give the p-values."""
         tally = evidence.tally()
         items = np.flatnonzero(evidence.gold >= 0 if evidence.gold.max() >= 0 else tally.any(1))
         items = items[torch.randperm(len(items))[: min(len(items) // 4, MAX_WITHHELD)].numpy()]
@@ -104,16 +105,16 @@ class Learner:
         return step.progress >= self.settings.warm_up
 
     def ramp(self, step: Step) -> float:
-        """From 0 to 1 over the warm-up."""
+        """Return a factor that rises from 0 to 1 over the warm-up."""
         return 1 if self.warmed_up(step) else step.progress / self.settings.warm_up
 
     @torch.no_grad()
     def guess(self, features: Tensor) -> Tensor:
-        """Probabilities without dropout."""
+        """Return probabilities without dropout."""
         return self.without_dropout(features).softmax(1)
 
     def from_votes(self, batch: Batch, step: Step) -> dict[str, Tensor]:
-        """The terms of the loss that a batch of voted items gives."""
+        """Return the terms of the loss that a batch of voted items gives."""
         logits = self.network(batch.features)[batch.pairs[:, 0]]
         return {"votes": F.cross_entropy(logits, batch.log_votes.exp())}
 
@@ -136,7 +137,8 @@ class Learner:
         return self.settings.unvoted_weight * loss
 
     def from_gold(self) -> Tensor:
-        items, slack = _draw(self.gold_items, GOLD_BATCH), self.settings.gold_slack
+        count = max(GOLD_BATCH, min(len(self.gold_items) // 8, self.settings.batch_size))
+        items, slack = _draw(self.gold_items, count), self.settings.gold_slack
         logits, labels = self.network(self.features[items]), self.gold[items]
         if self.settings.gold_loss == "relaxation":
             return optimistic(logits, credal.relaxed(labels, logits.shape[1], slack))
@@ -144,7 +146,8 @@ class Learner:
         return F.cross_entropy(logits, labels, label_smoothing=smoothing)
 
     def from_candidates(self, candidates: Candidates, step: Step) -> Tensor:
-        rows = torch.randint(count := len(candidates.item), (self.settings.batch(count),)).numpy()
+        count = len(candidates.item)
+        rows = torch.randint(count, (self.settings.batch(count),)).numpy()
         logits = self.network(self.features[candidates.item[rows]])
         loss = LOSSES[self.settings.candidate_loss]
         if loss is optimistic and step.progress < AVERAGED_START:
@@ -161,7 +164,8 @@ class Learner:
         if len(self.batches):
             terms = self.from_votes(self.batches.take(step.rows), step)
         if len(self.gold_items):
-            terms["gold"] = self.from_gold()
+            weight = min(1, GOLD_WORTH * len(self.gold_items) / max(1, len(self.batches)))
+            terms["gold"] = weight * self.from_gold()
         if self.candidates:
             terms["candidates"] = self.from_candidates(self.candidates, step)
         if self.unvoted_kind != "none":
@@ -169,10 +173,11 @@ class Learner:
         return {"loss": reduce(torch.add, terms.values()), **terms}
 
     def fit(self, name: str) -> tuple[Classifier, pd.DataFrame]:
-        """The mean of the weights over the second half of training, and the loss curves."""
+        """Train. Return the mean of the weights over the second half of training, and the loss
+        curves."""
         schedule = self.settings
-        if self.candidates:
-            schedule = replace(schedule, min_steps=schedule.steps(len(self.candidates.item)))
+        others = max(len(self.gold_items), len(self.candidates.item) if self.candidates else 0)
+        schedule = replace(schedule, min_steps=schedule.steps(others))
         if self.candidates and not len(self.votes.item):
             rate, decay = schedule.candidate_learning_rate, schedule.candidate_weight_decay
             schedule = replace(schedule, learning_rate=rate, weight_decay=decay)
@@ -183,7 +188,7 @@ class Learner:
         return Classifier.of(self.average.module), curves
 
     def final_gamma(self) -> dict[str, float]:
-        """Each source's gamma, if the method has one."""
+        """Return each source's gamma, if the method has one."""
         return {}
 
 

@@ -15,21 +15,24 @@ class Evidence:
     gold: np.ndarray  # (N,) with -1 for none
     fitted: np.ndarray  # (N,) bool
     candidates: Candidates | None = None
+    independence: np.ndarray | None = None  # (M,) the share of a vote that no other one repeats
 
     @classmethod
     def of(cls, votes: Votes) -> "Evidence":
         return cls(votes, np.full(votes.n_items, -1), np.ones(votes.n_items, bool))
 
     def without(self, items: np.ndarray) -> "Evidence":
-        """As if those items were held out."""
+        """Return the evidence as if those items were held out."""
         fitted = self.fitted.copy()
         fitted[items] = False
         candidates = self.candidates and self.candidates.where(fitted[self.candidates.item])
         votes = self.votes.where(fitted[self.votes.item])
-        return Evidence(votes, np.where(fitted, self.gold, -1), fitted, candidates)
+        return Evidence(
+            votes, np.where(fitted, self.gold, -1), fitted, candidates, self.independence
+        )
 
     def tally(self) -> np.ndarray:
-        """(N, C) what is said of each item: a row of zeros if nothing."""
+        """Return (N, C) shares of what is said of each item, with a row of zeros if nothing."""
         tally = shares(self.votes.tally())
         if self.candidates:
             tally[self.candidates.item] = self.candidates.labels().centre()

@@ -9,6 +9,8 @@ import scipy.sparse as sp
 
 from labelquorum.common.geometry import shares
 
+FAINT = 0.02  # of the highest probability in a soft vote
+
 
 @dataclass(frozen=True)
 class Votes:
@@ -29,7 +31,7 @@ class Votes:
         source: np.ndarray,
         probabilities: np.ndarray,
     ) -> "Votes":
-        """From names and votes in any order."""
+        """Build from names and votes in any order."""
         place = {name: index for index, name in enumerate(sorted(names))}
         source = np.array([place[name] for name in names], dtype=np.int64)[source]
         order = np.lexsort((source, item))
@@ -40,7 +42,7 @@ class Votes:
     def from_columns(
         cls, columns: Mapping[str, np.ndarray], n_items: int, n_classes: int
     ) -> "Votes":
-        """From (N, C) probabilities per source, where a row of zeros abstains."""
+        """Build from (N, C) probabilities per source, where a row of zeros abstains."""
         none = np.zeros(0, np.int64)
         parts = [cls([], n_items, none, none, np.zeros((0, n_classes), np.float32))]
         for name, column in columns.items():
@@ -71,17 +73,17 @@ class Votes:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """(V,) the likeliest class of each vote."""
+        """The (V,) likeliest class of each vote."""
         return self.probabilities.argmax(1)
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """(M,) votes per source."""
+        """The (M,) votes per source."""
         return np.bincount(self.source, minlength=self.n_sources)
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """(N + 1,) where each item's votes start."""
+        """The (N + 1,) places where each item's votes start."""
         return np.searchsorted(self.item, np.arange(self.n_items + 1))
 
     @cached_property
@@ -91,20 +93,21 @@ class Votes:
 
     @cached_property
     def one_sided(self) -> np.ndarray:
-        """(M,) whether all of a source's votes are for one class, as a rule's are."""
+        """An (M,) mask that tells whether all of a source's votes are for one class, as a rule's
+        are."""
         used = np.zeros((self.n_sources, self.n_classes), bool)
         used[self.source, self.labels] = True
         return used.sum(1) == 1
 
     def of_items(self, items: np.ndarray) -> "Votes":
-        """The votes on `items`, which become items 0, 1, ..."""
+        """Return the votes on `items`, which become items 0, 1, ..."""
         first, lengths = self.starts[items], self.starts[items + 1] - self.starts[items]
         item = np.repeat(np.arange(len(items)), lengths)
         kept = np.arange(len(item)) + (first + lengths - lengths.cumsum())[item]
         return Votes(self.names, len(items), item, self.source[kept], self.probabilities[kept])
 
     def where(self, kept: np.ndarray) -> "Votes":
-        """The votes that a (V,) mask keeps."""
+        """Return the votes that a (V,) mask keeps."""
         item, source = self.item[kept], self.source[kept]
         return replace(self, item=item, source=source, probabilities=self.probabilities[kept])
 
@@ -114,8 +117,42 @@ class Votes:
         kept = [name for name, stay in zip(self.names, stays, strict=True) if stay]
         return replace(left, names=kept, source=(stays.cumsum() - 1)[left.source])
 
+    def from_sources(self, names: list[str]) -> "Votes":
+        """Return the votes of those sources, which may be silent. `names` must be sorted."""
+        if names == self.names:
+            return self
+        place = {name: index for index, name in enumerate(names)}
+        source = np.array([place.get(name, -1) for name in self.names], np.int64)[self.source]
+        return replace(self, names=names, source=source).where(source >= 0)
+
+    def voted_by(self, names: list[str]) -> np.ndarray:
+        """Return the items on which any of those sources votes."""
+        return np.unique(self.item[np.isin(self.names, names)[self.source]])
+
+    @cached_property
+    def marks(self) -> sp.csr_array:
+        """An (N, M x C) matrix of what each source says of each class, without a soft vote's faint
+        tail."""
+        faint = self.probabilities < FAINT * self.probabilities.max(1, keepdims=True)
+        vote, label = np.nonzero(~faint)
+        cells = self.item[vote], self.source[vote] * self.n_classes + label
+        shape = self.n_items, self.n_sources * self.n_classes
+        return sp.csr_array((self.probabilities[vote, label], cells), shape)
+
+    def evidence(self, tables: np.ndarray) -> np.ndarray:
+        """Return (N, C) sums over each item's votes of (M, C, C) rows, by source and vote."""
+        return self.marks @ tables.reshape(-1, self.n_classes)
+
+    def joint_counts(self, belief: np.ndarray) -> np.ndarray:
+        """Return (M, C, C) sums of the (N, C) `belief` over the votes, by source and vote."""
+        return (self.marks.T @ belief.astype(np.float32)).reshape(-1, *2 * [self.n_classes])
+
+    def chance_right(self, belief: np.ndarray) -> np.ndarray:
+        """Return the (V,) probability that the (N, C) `belief` gives each vote's class."""
+        return belief[self.item, self.labels]
+
     def tally(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """(N, C) each item's votes summed, with a (V,) weight each."""
+        """Return the (N, C) sums of each item's votes, with a (V,) weight each."""
         n = len(self.item)
         weights = np.ones(n) if weights is None else weights
         by_item = sp.csr_array(
@@ -124,12 +161,13 @@ class Votes:
         return by_item @ self.probabilities
 
     def mean_by_source(self, values: np.ndarray) -> np.ndarray:
-        """(M,) the mean of (V,) values, NaN for a source that never votes."""
+        """Return the (M,) mean of (V,) values, NaN for a source that never votes."""
         totals = np.bincount(self.source, values, self.n_sources)
         return totals / np.where(self.counts > 0, self.counts, np.nan)
 
     def majority(self) -> np.ndarray:
-        """(N,) the class with most hard votes, a seeded draw among ties, and -1 with no vote."""
+        """Return the (N,) class with most hard votes, a seeded draw among ties, and -1 with no
+        vote."""
         tally = np.zeros((self.n_items, self.n_classes), np.float32)
         np.add.at(tally, (self.item, self.labels), 1)
         tie_break = np.random.default_rng(0).random(tally.shape, np.float32) / 2
@@ -142,15 +180,20 @@ class Quorum:
 
     votes: Votes
     inferred: list[str]  # the sources that were computed from the features
-    dropped: dict[str, str]  # why a source does not train; only a copy still has votes
+    dropped: dict[str, str]  # why a source does not train
+    named_by_gold: bool = False  # whether the gold told which cluster is which class
 
     @cached_property
     def trusted(self) -> Votes:
-        """The votes to learn from. Inferred sources take no account of class sizes, so their votes
-        are weighed by them here, by Bayes' rule."""
+        """The votes to learn from: the user's own if they name every class, and else all.
+
+        Inferred sources take no account of class sizes, so Bayes' rule weighs their votes by them.
+        """
         votes = self.votes.without(self.dropped)
-        if not (blind := np.isin(votes.names, self.inferred)[votes.source]).any():
-            return votes
+        own = votes.without(self.inferred)
+        if len(np.unique(own.labels)) == votes.n_classes or len(own.item) == len(votes.item):
+            return own
+        blind = np.isin(votes.names, self.inferred)[votes.source]
         probabilities = votes.probabilities.copy()
         probabilities[blind] = shares(probabilities[blind] * probabilities[blind].mean(0))
         return replace(votes, probabilities=probabilities)

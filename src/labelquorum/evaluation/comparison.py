@@ -51,7 +51,7 @@ def compare_methods(fit: Fit, truth: np.ndarray) -> Iterator[dict[str, Any]]:
 
 
 def summary(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each method's mean and spread in percent, the most accurate first."""
+    """Return each method's mean and spread in percent, the most accurate first."""
     scores = 100 * rows.reindex(columns=["accuracy", "nmi", "macro_f1"]).groupby(
         rows["method"], sort=False
     ).agg(["mean", "std"])

@@ -1,5 +1,6 @@
 """The trained classifier, as plain arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,10 +21,23 @@ class Classifier:
     def of(cls, network: nn.Module) -> "Classifier":
         return cls(*(parameter.detach().cpu().numpy() for parameter in network.parameters()))
 
-    def probabilities(self, features: np.ndarray) -> np.ndarray:
-        """(N, D) to (N, C)."""
+    @classmethod
+    def mean(cls, members: Sequence["Classifier"]) -> "Classifier":
+        """Return one wide network whose logits are the mean of the members'."""
+        return cls(
+            np.vstack([member.hidden_weight for member in members]),
+            np.hstack([member.hidden_bias for member in members]),
+            np.hstack([member.output_weight for member in members]) / len(members),
+            np.mean([member.output_bias for member in members], axis=0),
+        )
+
+    def logits(self, features: np.ndarray) -> np.ndarray:
+        """Map (N, D) features to (N, C) logits."""
         logits = [
             np.maximum(rows @ self.hidden_weight.T + self.hidden_bias, 0) @ self.output_weight.T
             for rows in np.array_split(features, len(features) // 8192 + 1)
         ]
-        return softmax(np.concatenate(logits) + self.output_bias, axis=1)
+        return np.concatenate(logits) + self.output_bias
+
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        return softmax(self.logits(features), axis=1)

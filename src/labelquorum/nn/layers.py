@@ -46,8 +46,13 @@ def mlp(n_in: int, hidden: int, n_out: int, dropout: float = 0.0) -> nn.Sequenti
     )
 
 
+def log_softmax(logits: Tensor) -> Tensor:
+    """Normalise each row. Where rows are short, PyTorch is far faster down the columns."""
+    return logits.T.log_softmax(0).T if logits.shape[1] < 32 else logits.log_softmax(1)
+
+
 def nt_xent(views: Tensor, temperature: float) -> Tensor:
-    """SimCLR's loss. `views` holds two halves, and each row must pick its twin by cosine.
+    """Return SimCLR's loss. `views` holds two halves, and each row must pick its twin by cosine.
 
     Its gradient is that of each row's cosine to the mean of its picks, less that to its twin. So
     the square matrix stays outside autograd, which would pass over it another six times.

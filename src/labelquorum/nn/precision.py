@@ -14,5 +14,5 @@ def has_bfloat16(device: str) -> bool:
 
 
 def prefers_bfloat16(left: Tensor, columns: int) -> bool:
-    """Whether to multiply `left` in bfloat16 by a matrix of that many columns."""
+    """Tell whether to multiply `left` in bfloat16 by a matrix of that many columns."""
     return left.is_cpu and left.numel() * columns >= LARGE and has_bfloat16("cpu")

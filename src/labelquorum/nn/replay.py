@@ -46,7 +46,8 @@ class Replay:
     def __call__(self, work: Work, rows: np.ndarray, seed: int, phase: Hashable) -> Terms:
         if phase is None or not can_capture(self.device):
             return work(rows, seed)
-        if (key := (phase, len(rows))) not in self.graphs:
+        key = phase, len(rows)
+        if key not in self.graphs:
             self.graphs[key] = None
             return work(rows, seed)  # which fills the caches, ours and the libraries'
         graph = self.graphs[key] = self.graphs[key] or Graph(work, len(rows), self.device)

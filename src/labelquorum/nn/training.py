@@ -77,9 +77,17 @@ class AdamW:
     def step(self, loss: Tensor, rate: float | Tensor) -> None:
         found = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         gradients = [gradient.contiguous() for gradient in found]  # the fused step ignores strides
-        state = self.means, self.squares, [], self.counts
         with torch.no_grad():
-            adamw(self.parameters, gradients, *state, lr=rate, **self.options)
+            adamw(
+                self.parameters,
+                gradients,
+                self.means,
+                self.squares,
+                [],
+                self.counts,
+                lr=rate,
+                **self.options,
+            )
 
 
 def train(

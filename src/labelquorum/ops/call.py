@@ -113,7 +113,7 @@ def describe(
 
 
 def _group(keys: Tensor, n: int, name: str) -> tuple[Tensor, Tensor]:
-    """The order that sorts `keys`, and where each of 0 .. n starts in it."""
+    """Return the order that sorts `keys`, and where each of 0 .. n starts in it."""
     keys, order = keys.contiguous().sort(stable=True)
     starts = torch.searchsorted(keys, torch.arange(n + 1, device=keys.device))
     # Raises at once on the CPU; on a GPU it does not make the host wait.

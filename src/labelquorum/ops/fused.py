@@ -24,7 +24,7 @@ def gumbel_peer_loss(
     pairs: Tensor | None = None,
     n_sources: int | None = None,
 ) -> Tensor:
-    """Each source's peer loss (Silva et al., eq. 4) on Gumbel-Softmax samples of its votes.
+    """Return each source's peer loss (Silva et al., eq. 4) on Gumbel-Softmax samples of its votes.
 
     With `l = -log(softmax(logits) + floor)` and `z[i, m]` a sample of `source_logits[i, m]`,
     `losses[m]` is the mean of `z[i, m] . (l[i] - alpha * l[peer(i)])` over the rows that `m` voted
@@ -62,7 +62,8 @@ def gumbel_peer_loss(
 def gumbel_peer_vjp(
     logits: Tensor, source_logits: Tensor, **settings: Any
 ) -> tuple[Tensor, Pullback]:
-    """`gumbel_peer_loss` outside autograd: the losses, and their pullback to `logits`."""
+    """Run `gumbel_peer_loss` outside autograd. Return the losses, and their pullback to
+    `logits`."""
     call = describe(source_logits, logits, **settings)
     logits, source_logits = logits.contiguous(), source_logits.contiguous()
     losses, state = _forward(logits, source_logits, call)
@@ -77,7 +78,8 @@ def gumbel_peer_vjp(
 def gumbel_peer_slope(
     logits: Tensor, source_logits: Tensor, direction: Tensor, **settings: Any
 ) -> Tensor:
-    """(M,) the derivative of each `gumbel_peer_loss` as `logits` moves along `direction` (B, C).
+    """Return the (M,) derivative of each `gumbel_peer_loss` as `logits` moves along `direction` (B,
+    C).
 
     `settings` are those of the loss.
     """
@@ -105,14 +107,15 @@ def gumbel_softmax(
     hard: bool = False,
     pairs: Tensor | None = None,
 ) -> Tensor:
-    """The samples that `gumbel_peer_loss` draws with these arguments. An abstention gives zeros."""
+    """Return the samples that `gumbel_peer_loss` draws with these arguments. An abstention gives
+    zeros."""
     source_logits = _widened(source_logits)
     call = describe(source_logits, None, tau=tau, seed=seed, hard=hard, pairs=pairs)
     return _Sample.apply(source_logits.contiguous(), call)
 
 
 def gumbel_softmax_vjp(source_logits: Tensor, **settings: Any) -> tuple[Tensor, Pullback]:
-    """`gumbel_softmax` outside autograd: the samples, and their pullback."""
+    """Run `gumbel_softmax` outside autograd. Return the samples, and their pullback."""
     call, source_logits = describe(source_logits, None, **settings), source_logits.contiguous()
     return _sample(source_logits, call), partial(_sample_backward, source_logits, call)
 
@@ -120,7 +123,8 @@ def gumbel_softmax_vjp(source_logits: Tensor, **settings: Any) -> tuple[Tensor, 
 def draws(
     seed: Seed, shape: tuple[int, int, int], device: torch.device | str = "cpu"
 ) -> tuple[Tensor, Tensor]:
-    """What `seed` draws: (B, M, C) uniform `u`, with `-log(-log(u))` the noise, and (B,) peers."""
+    """Return what `seed` draws: (B, M, C) uniform `u`, with `-log(-log(u))` the noise, and (B,)
+    peers."""
     uniforms = torch.empty(shape, dtype=torch.float32, device=device)
     peers = torch.empty(shape[0], dtype=torch.int32, device=device)
     call = describe(uniforms, None, seed=seed)
@@ -129,7 +133,8 @@ def draws(
 
 
 def _widened(tensor: Tensor) -> Tensor:
-    """The kernel computes in float32. Autograd gives bfloat16 input a bfloat16 gradient."""
+    """Widen bfloat16, as the kernel computes in float32. Autograd gives bfloat16 input a bfloat16
+    gradient."""
     return tensor.float() if getattr(tensor, "dtype", None) is torch.bfloat16 else tensor
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 def gumbel_softmax(
     source_logits: Tensor, uniforms: Tensor, tau: float = 1.0, *, hard: bool = False
 ) -> Tensor:
-    """Samples over the last axis. A vote of all -inf abstains, and gives zeros."""
+    """Return samples over the last axis. A vote of all -inf abstains, and gives zeros."""
     voted = ~source_logits.isneginf().all(-1, keepdim=True)
     noise = -torch.log(-torch.log(uniforms.to(source_logits.dtype)))
     samples = torch.softmax((source_logits.where(voted, 0) + noise) / tau, -1)
@@ -31,7 +31,7 @@ def gumbel_peer_loss(
     *,
     hard: bool = False,
 ) -> Tensor:
-    """(B, C) and (B, M, C) to (M,), as `labelquorum.ops.gumbel_peer_loss`."""
+    """Map (B, C) and (B, M, C) logits to (M,) losses, like `labelquorum.ops.gumbel_peer_loss`."""
     costs = -torch.log(logits.softmax(-1) + floor) if floor else -logits.log_softmax(-1)
     samples = gumbel_softmax(source_logits, uniforms, tau, hard=hard)
     terms = (samples * (costs - alpha * costs[peers])[:, None]).sum(-1)

@@ -20,6 +20,7 @@ def stage_node(name: str, **more: Any) -> Node:
         return stage.run(inputs, parameters, **more)
 
     run.__name__ = name
+    run.__wrapped__ = stage.function  # type: ignore[attr-defined]  # Kedro-Viz shows this code
     datasets = [*stage.inputs, "attributes"] if "items" in stage.inputs else stage.inputs
     return Node(run, wired(datasets, stage.parameters), wired(stage.outputs), name=name)
 

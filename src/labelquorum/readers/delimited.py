@@ -28,7 +28,7 @@ csv.field_size_limit(2**31 - 1)  # a cell may hold a whole document
 
 
 def as_utf8(content: bytes, encoding: str) -> bytes:
-    """Recodes a text file. `encoding` counts only if the file is not UTF-8 or marked UTF-16."""
+    """Recode a text file. `encoding` counts only if the file is not UTF-8 or marked UTF-16."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         # Excel cuts emoji in half, and a half becomes the replacement character.
         wide = "utf-32" if content.startswith(codecs.BOM_UTF32_LE) else "utf-16"
@@ -51,7 +51,7 @@ def _is_utf8(content: bytes) -> bool:
 
 
 def read_cells(content: bytes, name: str, preferred: str | None) -> tuple[pd.DataFrame, str]:
-    """The cells of UTF-8 text, with a row for each row of the file, and the delimiter."""
+    """Return the cells of UTF-8 text, with a row for each row of the file, and the delimiter."""
     content = content.replace(b"\r\r\n", b"\r\n")  # as Python's csv module can write on Windows
     sample = list(islice(filter(str.strip, _lines(content)), SAMPLE_LINES))
     delimiter = _choose_delimiter(sample, preferred)
@@ -70,7 +70,7 @@ def _lines(content: bytes) -> Iterator[str]:
 
 
 def _choose_delimiter(sample: list[str], preferred: str | None) -> str:
-    """The delimiter with which the most rows fit under the header, or else ONE_COLUMN."""
+    """Return the delimiter with which the most rows fit under the header, or else ONE_COLUMN."""
     rows = {mark: list(csv.reader(sample, delimiter=mark)) for mark in DELIMITERS}
     in_first_row = [mark for mark in DELIMITERS if sample and len(rows[mark][0]) > 1]
     if preferred in in_first_row:
@@ -85,7 +85,8 @@ def _choose_delimiter(sample: list[str], preferred: str | None) -> str:
 
 
 def _share_that_fits(rows: list[list[str]]) -> float:
-    """The share of the rows that are cut as the header is. Rows of one cell above it are titles."""
+    """Return the share of the rows that are cut as the header is. Rows of one cell above it are
+    titles."""
     top = next((k for k, row in enumerate(rows[: MAX_TITLE_ROWS + 1]) if len(row) > 1), None)
     if top is None:
         return 0.0
@@ -99,7 +100,8 @@ def _share_that_fits(rows: list[list[str]]) -> float:
 
 
 def _has_stray_quotes(content: bytes) -> bool:
-    """Whether a TSV file has a row on each line, and quotes that would join or break those rows.
+    """Tell whether a TSV file has a row on each line, and quotes that would join or break those
+    rows.
 
     A quoted text that truly spans lines leaves some of them with too few tabs, or with none.
     """
@@ -113,7 +115,7 @@ def _has_stray_quotes(content: bytes) -> bool:
 
 
 def _parse(content: bytes, name: str, delimiter: str, quoting: int) -> pd.DataFrame:
-    """As many columns as the first rows have, and one more for all that lies beyond them."""
+    """Read as many columns as the first rows have, and one more for all that lies beyond them."""
     rows = _rows(content, name, delimiter, quoting)
     chunks = iter(lambda: list(islice(rows, CHUNK_ROWS)), [])
     lists = pa.chunked_array(chunks, pa.list_(pa.string()))

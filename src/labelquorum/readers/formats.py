@@ -12,17 +12,17 @@ AMBIGUOUS = (".txt", ".json")  # these may as well be notes or settings
 
 
 def suffix_of(path: str | Path) -> str:
-    """The suffix that gives the format: `.csv` for both `a.CSV` and `a.csv.gz`."""
+    """Return the suffix that gives the format: `.csv` for both `a.CSV` and `a.csv.gz`."""
     return Path(str(path).lower().removesuffix(".gz")).suffix
 
 
 def is_table(name: str | Path) -> bool:
-    """Whether `name` ends as the file of a table does. The file need not exist."""
+    """Tell whether `name` ends as the file of a table does. The file need not exist."""
     return suffix_of(name) in (".parquet", ".xlsx", *DELIMITED, *JSON)
 
 
 def is_parquet(path: Path) -> bool:
-    """Whether `path` is a Parquet file, or a folder of Parquet parts."""
+    """Tell whether `path` is a Parquet file, or a folder of Parquet parts."""
     if suffix_of(path) == ".parquet":
         return True
     if not path.is_dir():
@@ -32,7 +32,7 @@ def is_parquet(path: Path) -> bool:
 
 
 def parquet_parts(path: Path) -> list[Path]:
-    """The files of a Parquet table, ordered by name, with `part.2` before `part.10`."""
+    """Return the files of a Parquet table, ordered by name, with `part.2` before `part.10`."""
     if not path.is_dir():
         return [path]
     entries = sorted(filter(_is_part, _visible(path)), key=_natural_order)
@@ -40,7 +40,8 @@ def parquet_parts(path: Path) -> list[Path]:
 
 
 def find_table(folder: Path, stem: str, suffixes: tuple[str, ...] | None = None) -> Path | None:
-    """The table in `folder` that is called `stem`. With `suffixes`, the file with one of those."""
+    """Return the table in `folder` that is called `stem`. With `suffixes`, the file with one of
+    those."""
     named = [
         path
         for path in sorted(folder.iterdir())
@@ -57,19 +58,19 @@ def find_table(folder: Path, stem: str, suffixes: tuple[str, ...] | None = None)
 
 
 def find_items(data: Path) -> Path | None:
-    """The table of items: `data` itself, or its `items`. None for any other folder."""
+    """Return the table of items: `data` itself, or its `items`. None for any other folder."""
     if not data.is_dir():
         return data
     return find_table(data, "items") or (data if is_parquet(data) else None)
 
 
 def _visible(folder: Path) -> list[Path]:
-    """Leaves out what Spark and its like keep beside the parts, such as `_SUCCESS`."""
+    """Leave out what Spark and its like keep beside the parts, such as `_SUCCESS`."""
     return [path for path in folder.iterdir() if not path.name.startswith((".", "_"))]
 
 
 def _is_part(path: Path) -> bool:
-    """Whether `path` is a Parquet file, or a partition such as `year=2026`."""
+    """Tell whether `path` is a Parquet file, or a partition such as `year=2026`."""
     if path.is_dir():
         return "=" in path.name and is_parquet(path)
     return suffix_of(path) == ".parquet"

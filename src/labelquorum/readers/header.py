@@ -23,12 +23,13 @@ class Layout:
 
 
 def blank_as_missing(cells: pd.DataFrame) -> pd.DataFrame:
-    """The grid, with every cell missing that holds no more than spaces."""
+    """Return the grid, with every cell missing that holds no more than spaces."""
     return cells.mask(cells.apply(lambda column: column.astype("str").str.strip() == ""))
 
 
 def find_header(cells: pd.DataFrame, name: str) -> int:
-    """The row that names the columns: the first with several cells, unless it is only a note."""
+    """Return the row that names the columns: the first with several cells, unless it is only a
+    note."""
     filled = blank_as_missing(cells.dropna(how="all").head(SAMPLE_ROWS)).notna()
     filled = filled.loc[filled.any(axis=1), filled.any()]
     if filled.empty:
@@ -56,7 +57,8 @@ def find_header(cells: pd.DataFrame, name: str) -> int:
 
 
 def under_header(grid: pd.DataFrame, header: int, name: str) -> tuple[pd.DataFrame, Layout]:
-    """The table below row `header`, without its empty rows and the columns that have no name."""
+    """Return the table below row `header`, without its empty rows and the columns that have no
+    name."""
     cells = blank_as_missing(grid.iloc[header:]).dropna(how="all", axis=1)
     named = cells.iloc[0].notna()
     names = [as_text(cell) or "" for cell in cells.iloc[0][named]]
@@ -86,7 +88,7 @@ def under_header(grid: pd.DataFrame, header: int, name: str) -> tuple[pd.DataFra
 
 
 def _repeated_headers(frame: pd.DataFrame) -> list[int]:
-    """The rows that repeat the header, as where files were joined end to end."""
+    """Return the rows that repeat the header, as where files were joined end to end."""
     names = list(frame.columns)
     suspects = frame[frame.iloc[:, 0].isin(names[:1])]
     return [number for number, *cells in suspects.itertuples() if cells == names]

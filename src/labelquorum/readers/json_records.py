@@ -13,7 +13,8 @@ ESCAPES = re.compile(rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.
 
 
 def read_json(content: bytes, name: str, lines: bool) -> pd.DataFrame:
-    """A row for each object in UTF-8 text. `lines` is whether the suffix promises JSON Lines."""
+    """Return a row for each object in UTF-8 text. `lines` is whether the suffix promises JSON
+    Lines."""
     content = ESCAPES.sub(lambda match: rb"\ufffd" if match[1] else match[0], content)
     try:
         records = _records(content, name, lines)

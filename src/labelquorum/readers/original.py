@@ -22,11 +22,11 @@ class Original:
     def of(
         cls, path: Path | None, dialect: Dialect, item_of_row: np.ndarray | None = None
     ) -> "Original":
-        """Keeps the file at `path` if it is CSV, TSV or xlsx, and nothing otherwise."""
+        """Keep the file at `path` if it is CSV, TSV or xlsx, and nothing otherwise."""
         if path and path.is_file() and suffix_of(path) in (*DELIMITED, ".xlsx"):
             return cls(suffix_of(path), np.fromfile(path, np.uint8), dialect, item_of_row)
         return cls(None, np.zeros(0, np.uint8), dialect)
 
     def table(self) -> Table:
-        """Reads the file as the run read it."""
+        """Read the file as the run read it."""
         return parse_table(self.content.tobytes(), f"items{self.suffix}", self.dialect)

@@ -15,12 +15,12 @@ NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # the folder of the rows whose valu
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
-    """All rows of all parts."""
+    """Return all rows of all parts."""
     return _joined(list(_batches(path, None)))
 
 
 def parquet_batches(path: Path, size: int) -> Iterator[pd.DataFrame]:
-    """At least one frame. Each has `size` rows, but for the last."""
+    """Yield at least one frame. Each has `size` rows, but for the last."""
     waiting: list[pd.DataFrame] = []
     count = 0
     for frame in _batches(path, size):
@@ -41,7 +41,7 @@ def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _batches(path: Path, size: int | None) -> Iterator[pd.DataFrame]:
-    """The rows of each part in turn, with a column for each folder such as `year=2026`."""
+    """Return the rows of each part in turn, with a column for each folder such as `year=2026`."""
     parts = parquet_parts(path)
     if not parts:
         raise InputError(f"{path} holds no Parquet files")

@@ -59,7 +59,7 @@ class Table:
         return len(self.frame)
 
     def find(self, column: str) -> str | None:
-        """The table's own spelling of `column`, or None if it has no such column."""
+        """Return the table's own spelling of `column`, or None if it has no such column."""
         return self._names.get(name_key(column))
 
     @cached_property
@@ -78,7 +78,8 @@ class Table:
         return self.frame[name]
 
     def positions(self, n_items: int) -> np.ndarray | None:
-        """The item of each row, if the table has a row for each of `n_items`. Otherwise None.
+        """Return the item of each row, if the table has a row for each of `n_items`. Otherwise
+        None.
 
         Empty rows count where they make up the number, as when no source voted on an item.
         """
@@ -90,14 +91,15 @@ class Table:
         return places if places[-1] < n_items < self.layout.height - self.layout.header else None
 
     def has_decimal_commas(self, column: str) -> bool:
-        """Whether the file has them, or the column has numbers such as 1,5 and none such as 1.5."""
+        """Tell whether the file has them, or the column has numbers such as 1,5 and none such as
+        1.5."""
         if self.decimal_comma:
             return True
         text = self[column].astype("str")
         return text.str.fullmatch(COMMA_FRACTION).any() and not text.str.fullmatch(FRACTION).any()
 
     def numbers(self, column: str) -> pd.Series:
-        """The column as floats, with NaN for whatever is not a number."""
+        """Return the column as floats, with NaN for whatever is not a number."""
         values = self[column]
         if pd.api.types.is_numeric_dtype(values):
             return values.astype(np.float64)
@@ -117,7 +119,7 @@ class Table:
 
 
 def read_table(path: Path, dialect: Dialect) -> Table:
-    """Reads a file, or a folder of Parquet parts."""
+    """Read a file, or a folder of Parquet parts."""
     if not path.exists():
         raise InputError(f"{path} does not exist")
     with _naming_errors(path.name):
@@ -129,7 +131,7 @@ def read_table(path: Path, dialect: Dialect) -> Table:
 
 
 def parse_table(content: bytes, name: str, dialect: Dialect) -> Table:
-    """Reads the bytes of a file called `name`, which is in any format but Parquet."""
+    """Read the bytes of a file called `name`, which is in any format but Parquet."""
     if content.startswith(GZIP_START):
         content = gzip.decompress(content)
     suffix = suffix_of(name)
@@ -144,14 +146,14 @@ def parse_table(content: bytes, name: str, dialect: Dialect) -> Table:
 
 
 def stream_parquet(path: Path, dialect: Dialect, size: int) -> Iterator[Table]:
-    """At least one table. Each has `size` rows, but for the last."""
+    """Yield at least one table. Each has `size` rows, but for the last."""
     with _naming_errors(path.name):
         for frame in parquet_batches(path, size):
             yield _as_table(frame, path.name, dialect)
 
 
 def count_rows(path: Path) -> int:
-    """The number of rows of a Parquet table, without reading them."""
+    """Return the number of rows of a Parquet table, without reading them."""
     with _naming_errors(path.name):
         return sum(pq.read_metadata(part).num_rows for part in parquet_parts(path))
 

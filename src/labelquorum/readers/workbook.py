@@ -26,7 +26,7 @@ class Sheet:
 
 
 def read_sheet(content: bytes, file: str, wanted: str | None) -> Sheet:
-    """The sheet called `wanted`, or else the first that is visible and has several rows."""
+    """Return the sheet called `wanted`, or else the first that is visible and has several rows."""
     with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
         sheet = _choose_sheet(book, file, wanted)
         others = [name for name in book.sheet_names if name != sheet.name]
@@ -71,7 +71,7 @@ def _value(cell: Any) -> Any:
 
 
 def _groups(cells: pd.DataFrame, row: int, merges: list[Merge]) -> bool:
-    """Whether a merged cell in `row` stands over several columns that the next row names."""
+    """Tell whether a merged cell in `row` stands over several columns that the next row names."""
     if row + 1 == len(cells):
         return False
     below = cells.iloc[row + 1]
@@ -82,7 +82,8 @@ def _groups(cells: pd.DataFrame, row: int, merges: list[Merge]) -> bool:
 
 
 def _names_in_groups(cells: pd.DataFrame, row: int, merges: list[Merge]) -> pd.Series:
-    """The names in the row below `row`. One that occurs twice gets its group's name before it."""
+    """Return the names in the row below `row`. One that occurs twice gets its group's name before
+    it."""
     groups = cells.iloc[row].copy()
     for (top, left), (_, right) in merges:
         if top == row and left < len(groups):

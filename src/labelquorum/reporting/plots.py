@@ -14,14 +14,14 @@ BLUE = "#1f77b4"
 
 
 def colour_of(label: int) -> str:
-    """Ten strong colours, and then their pale twins."""
+    """Return a class's colour: one of ten strong ones, and then their pale twins."""
     from matplotlib import colormaps, colors
 
     return colors.to_hex(colormaps["tab20"](2 * (label % 10) + label // 10 % 2))
 
 
 def item_map(features: np.ndarray, labels: np.ndarray) -> bytes:
-    """t-SNE of a sample, coloured by label. Each class's number stands at its middle."""
+    """Draw a t-SNE map of a sample, coloured by label. Each class's number stands at its middle."""
     from sklearn.manifold import TSNE
 
     rows = sample_rows(len(features), MAPPED)
@@ -48,7 +48,7 @@ def item_map(features: np.ndarray, labels: np.ndarray) -> bytes:
 
 
 def calibration(confidence: np.ndarray, checked: np.ndarray, right: np.ndarray) -> bytes:
-    """All items' confidence, and for the `checked` ones how often each level is `right`."""
+    """Plot all items' confidence, and for the `checked` ones how often each level is `right`."""
     figure, (spread, *more) = _panels(1 + bool(len(checked)), height=2.8)
     spread.hist(confidence, np.linspace(0, 1.000001, 21), color=BLUE)
     spread.set(xlabel="confidence", ylabel="items")
@@ -82,5 +82,6 @@ def _panels(count: int, height: float) -> tuple[Any, list[Any]]:
 
 
 def _png(figure: Any) -> bytes:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=130)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
     return buffer.getvalue()

@@ -92,7 +92,7 @@ def _busiest(votes: Votes) -> Votes:
 
 
 def agreement(votes: Votes) -> dict[str, list[float]]:
-    """How often each two sources vote alike where both vote; NaN if they never do."""
+    """Return how often each two sources vote alike where both vote; NaN if they never do."""
 
     def shared(rows: np.ndarray, n_rows: int) -> np.ndarray:
         marks = sp.csr_array((np.ones(len(rows)), (rows, votes.source)), (n_rows, votes.n_sources))
@@ -105,9 +105,10 @@ def agreement(votes: Votes) -> dict[str, list[float]]:
 
 
 def corrections(before: Votes, after: Votes, labels: np.ndarray) -> dict[str, list[float]]:
-    """For each source, the share of its votes that IDNC changed, and that agree with the final
-    `labels` before and after. Empty if it changed none."""
-    if not (changed := before.labels != after.labels).any():
+    """Return for each source the share of its votes that IDNC changed, and that agree with the
+    final `labels` before and after. Empty if it changed none."""
+    changed = before.labels != after.labels
+    if not changed.any():
         return {}
     columns = (changed, before.labels == labels[before.item], after.labels == labels[after.item])
     return dict(

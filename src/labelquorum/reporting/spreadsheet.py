@@ -12,12 +12,12 @@ from labelquorum.reporting.workbook import with_columns
 
 
 def defused(table: pd.DataFrame) -> pd.DataFrame:
-    """Puts an apostrophe before each text that starts like a formula."""
+    """Put an apostrophe before each text that starts like a formula."""
     return _change_formulas(table, lambda text: f"'{text}")
 
 
 def restored(table: pd.DataFrame) -> pd.DataFrame:
-    """Takes away the apostrophes that `defused` put in."""
+    """Take away the apostrophes that `defused` put in."""
     return _change_formulas(table, lambda text: text.removeprefix("'"))
 
 
@@ -31,7 +31,8 @@ def _change_formulas(table: pd.DataFrame, change: Callable[[str], str]) -> pd.Da
 
 
 def labelled_original(original: Original, labels: pd.DataFrame) -> dict[str, bytes]:
-    """The user's spreadsheet with the results, by file name. It is empty if there was none."""
+    """Return the user's spreadsheet with the results, by file name. It is empty if there was
+    none."""
     if original.suffix is None:
         return {}
     table = original.table()
@@ -54,7 +55,7 @@ def labelled_original(original: Original, labels: pd.DataFrame) -> dict[str, byt
 
 
 def _results_beside(table: Table, labels: pd.DataFrame) -> pd.DataFrame:
-    """The columns to add to `table`. One whose name is taken gets the prefix `quorum_`."""
+    """Return the columns to add to `table`. One whose name is taken gets the prefix `quorum_`."""
 
     def free_name(name: str) -> str:
         while name in table:

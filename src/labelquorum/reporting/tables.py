@@ -15,22 +15,28 @@ from labelquorum.verdict.verdict import Verdict
 def sources_table(
     quorum: Quorum, gamma: Mapping[str, float], verdict: Verdict, classes: list[str], n_fitted: int
 ) -> pd.DataFrame:
-    votes = quorum.votes
-    table = pd.DataFrame(
-        {"coverage": votes.counts / n_fitted, "estimated_accuracy": verdict.accuracy},
-        index=votes.names,
-    )
+    """Return a row for each source, with its accuracy as the gold and the labels show it."""
+    votes, quality = quorum.votes, verdict.quality
+    columns = {
+        "coverage": votes.counts / n_fitted,
+        "gamma": [gamma.get(name) for name in votes.names],
+        "estimated_accuracy": quality.accuracy,
+        "dropped": None,
+        "accuracy_lower": (quality.accuracy - quality.margin).clip(0, 1),
+        "accuracy_upper": (quality.accuracy + quality.margin).clip(0, 1),
+    }
+    by_class = zip(classes, quality.by_class.T, strict=True)
+    columns |= {f"accuracy_on_{name}": column for name, column in by_class}
+    table = pd.DataFrame(columns, index=votes.names, dtype=float)
     table = table.reindex(sorted({*votes.names, *quorum.dropped})).fillna({"coverage": 0.0})
-    table.insert(1, "gamma", pd.Series(gamma, dtype=float).where(table.coverage > 0))
-    return (
-        table.assign(dropped=pd.Series(quorum.dropped, dtype="str"))
-        .rename_axis("source")
-        .reset_index()
-    )
+    table["gamma"] = table["gamma"].where(table["coverage"] > 0)
+    table["dropped"] = pd.Series(quorum.dropped, dtype="str")
+    return table.rename_axis("source").reset_index()
 
 
 def confusions_table(quorum: Quorum, verdict: Verdict, classes: list[str]) -> pd.DataFrame:
-    """Each source's confusion matrix against the final labels, a row per cell that is not empty."""
+    """Return each source's confusion matrix against the final labels, a row per cell that is not
+    empty."""
     votes, names = quorum.votes, np.array(classes, dtype=object)
     cells = pd.DataFrame(
         {
@@ -54,7 +60,7 @@ def classes_table(
     classes: list[str],
     verdict: Verdict,
 ) -> pd.DataFrame:
-    """Each class with its size, its most telling words and its most typical items."""
+    """Return each class with its size, its most telling words and its most typical items."""
     labels = verdict.probabilities.argmax(1)
     table = pd.DataFrame({"label": classes, "items": np.bincount(labels, minlength=len(classes))})
     if vocabulary and embedding.words is not None:

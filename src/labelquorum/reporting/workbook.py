@@ -29,7 +29,8 @@ UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)
 
 
 def with_columns(workbook: bytes, table: Table, columns: pd.DataFrame) -> bytes:
-    """`workbook`, from which `table` was read, with `columns` to the right of its last column."""
+    """Return `workbook`, from which `table` was read, with `columns` to the right of its last
+    column."""
     assert table.layout is not None
     header = table.layout.header + 1
     added = dict(zip(table.layout.rows + 1, columns.itertuples(index=False), strict=True))
@@ -53,7 +54,7 @@ def with_columns(workbook: bytes, table: Table, columns: pd.DataFrame) -> bytes:
 
 
 def _relations(parts: dict[str, bytes], path: str) -> dict[str, str]:
-    """The parts that the part at `path` refers to, by the ids that it uses for them."""
+    """Return the parts that the part at `path` refers to, by the ids that it uses for them."""
     folder, name = posixpath.split(path)
     listing = parts.get(posixpath.join(folder, "_rels", f"{name}.rels"), b"<none/>")
     return {
@@ -73,7 +74,8 @@ def _sheet_path(parts: dict[str, bytes], name: str | None) -> str:
 
 
 def _with_cells(sheet: str, added: dict[int, tuple[Any, ...]]) -> tuple[str, int]:
-    """The sheet with the cells `added` to the rows of those numbers, and the width that it had."""
+    """Return the sheet with the cells `added` to the rows of those numbers, and the width that it
+    had."""
     data = SHEET_DATA.search(sheet)
     assert data is not None
     prefix = data[1]
@@ -105,13 +107,13 @@ def _with_cells(sheet: str, added: dict[int, tuple[Any, ...]]) -> tuple[str, int
 
 
 def _column(attributes: str) -> int:
-    """The number of a cell's column, or 0 if the cell does not give its address."""
+    """Return the number of a cell's column, or 0 if the cell does not give its address."""
     address = ADDRESS.search(attributes)
     return column_index_from_string(address[1]) if address else 0
 
 
 def _width(cells: str) -> int:
-    """The number of the last column of a row that holds more than a format."""
+    """Return the number of the last column of a row that holds more than a format."""
     filled = CELL.findall(EMPTY_CELL.sub("", cells))
     return (_column(filled[-1]) or len(CELL.findall(cells))) if filled else 0
 
@@ -132,7 +134,7 @@ def _cell(prefix: str, address: str, value: Any) -> str:
 
 
 def _widened(xml: str, elements: str, used: int, added: int) -> str:
-    """Makes the ranges of `elements` that reach column `used` take in `added` more columns."""
+    """Make the ranges of `elements` that reach column `used` take in `added` more columns."""
 
     def widen(match: re.Match[str]) -> str:
         left, top, right, bottom = range_boundaries(match[2])
@@ -145,7 +147,7 @@ def _widened(xml: str, elements: str, used: int, added: int) -> str:
 
 
 def _widened_table(xml: str, header: int, used: int, names: list[str]) -> str:
-    """Adds the columns `names` to an Excel table, if they start beside its header."""
+    """Add the columns `names` to an Excel table, if they start beside its header."""
     table = ElementTree.fromstring(xml)
     _, top, right, _ = range_boundaries(table.attrib["ref"])
     if (top, right) != (header, used) or table.get("tableType") == "queryTable":

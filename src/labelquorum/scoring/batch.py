@@ -81,7 +81,7 @@ class Scorer:
             width = max(len(model.classes), model.classifier.hidden_weight.shape[1])
             tables = folder.parts(ENCODED_ROWS if encodes else max(256, CELLS // width))
         links, first = _links(folder), 0
-        votes = read_known_votes(folder, model.classes, model.witnesses)
+        votes = read_known_votes(folder, model.classes, model.sources)
         for table, ids in tables:
             rows = np.arange(first, first + len(table))
             part = self.part(folder, table, ids, first)

@@ -75,7 +75,7 @@ SETS: dict[str, dict[str, list[str]]] = {
 
 
 def find_source(name: str) -> Source:
-    """By its name, as `hf:MODEL`, or by the import path `package.module:function`."""
+    """Find a source by its name, as `hf:MODEL`, or by the import path `package.module:function`."""
     if name in SOURCES:
         return SOURCES[name]
     if name.startswith("hf:"):

@@ -9,7 +9,7 @@ from labelquorum.common.geometry import one_hot, shares
 
 
 def match(clusters: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """(N, K) memberships as (N, C), renamed after the (N, C) `reference`.
+    """Turn (N, K) memberships into (N, C) votes, named after the (N, C) `reference`.
 
     Clusters and classes pair off by most co-occurrence. With K > C, each spare cluster joins the
     class that it overlaps most; with K < C, some classes get no vote.
@@ -24,7 +24,7 @@ def match(clusters: np.ndarray, reference: np.ndarray) -> np.ndarray:
 def align(
     clusterings: Mapping[str, np.ndarray], n_classes: int, anchor: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
-    """Each source's (N, K) memberships as (N, C) votes.
+    """Return each source's (N, K) memberships as (N, C) votes.
 
     Every source is tried as the starting point, so their order does not matter, and the alignment
     with the most agreement wins. The classes are then named after `anchor`, (N, C) evidence in the

@@ -56,7 +56,7 @@ class Answers:
 def _as_column(
     name: str, answer: Any, corpus: Corpus, may_be_named: bool, unknown_votes: str
 ) -> tuple[np.ndarray, bool]:
-    """A source's answer as (N, K) probabilities, and whether its columns are the classes."""
+    """Return a source's answer as (N, K) probabilities, and whether its columns are the classes."""
     if len(answer) != len(corpus):
         raise ValueError(f"{len(answer)} answers for {len(corpus)} items")
     if np.ndim(answer) == 1:

@@ -34,7 +34,8 @@ class Corpus:
     edges: sp.csr_array | None = None  # (N, N) symmetric
     distorted: np.ndarray | None = None  # (N, D) features of a distorted copy of each image
     likeness: Any = None  # (N, C) cosine of each text to each class description
-    hint: np.ndarray | None = None  # (N, C) what the user's own sources and gold say
+    hint: np.ndarray | None = None  # (N, C) what the user's own sources say
+    has_gold: bool = False  # whether every class has some, so that clusters are one voice of many
     _made: dict[Callable[..., Any], Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -45,24 +46,24 @@ class Corpus:
         return len(self.classes)
 
     def once(self, make: Callable[["Corpus"], T], name: str | None = None) -> T:
-        """`make(self)`, remembered, and seeded the same whoever asks for it first."""
+        """Return `make(self)`, remembered, and seeded the same whoever asks for it first."""
         if make not in self._made:
             with seeded(derive_seed(self.seed, name or make.__name__), self.device):
                 self._made[make] = make(self)
         return self._made[make]
 
     def tensor(self, rows: np.ndarray) -> torch.Tensor:
-        """Rows on the device, scaled to a mean square of 1 as a network wants them."""
+        """Return rows on the device, scaled to a mean square of 1 as a network wants them."""
         return torch.from_numpy(rows / geometry.root_mean_square(rows)).to(self.device)
 
     @cached_property
     def components(self) -> np.ndarray:
-        """(N, at most 128) principal components, the strongest first."""
+        """The (N, at most 128) principal components, the strongest first."""
         return geometry.compress(self.features, 128)
 
     @cached_property
     def nearest(self) -> np.ndarray:
-        """(N, k) the items with the nearest features, nearest first."""
+        """The (N, k) items with the nearest features, nearest first."""
         k = min(NEIGHBOURS, max(1, len(self) // (2 * self.n_classes)))
         # A node's attributes are sparse, and only their strongest components find true neighbours.
         points = self.features if self.edges is None else geometry.unit(self.components[:, :32])
@@ -70,7 +71,8 @@ class Corpus:
 
     @cached_property
     def graph(self) -> sp.csr_array:
-        """(N, N) each item joined to those that likely share its class. No row is empty."""
+        """An (N, N) graph that joins each item to those that likely share its class. No row is
+        empty."""
         if self.edges is None:
             return geometry.as_graph(self.nearest)
         # One lookalike each ties the stray pieces of a real graph to the rest.
@@ -84,7 +86,7 @@ class Corpus:
         return (1 - CONTENT_SHARE) * geometry.diffusion(self.edges) + CONTENT_SHARE * by_content
 
     def smooth(self, rows: np.ndarray, hops: int) -> np.ndarray:
-        """Rows averaged over neighbours, with no gain for an item that has many."""
+        """Return rows averaged over neighbours, with no gain for an item that has many."""
         return geometry.smooth(rows, self.diffusion, hops) / geometry.smooth(
             np.ones((len(self), 1), np.float32), self.diffusion, hops
         )
@@ -99,16 +101,17 @@ class Corpus:
 
     @torch.no_grad()
     def predict(self, logits: Callable[[np.ndarray], torch.Tensor]) -> np.ndarray:
-        """The softmax of `logits(rows)` for all items, a chunk at a time."""
+        """Return the softmax of `logits(rows)` for all items, a chunk at a time."""
         chunks = np.array_split(np.arange(len(self)), len(self) // 4096 + 1)
         return torch.cat([logits(rows) for rows in chunks]).softmax(1).cpu().numpy()
 
     def second_view(self, rows: np.ndarray) -> np.ndarray:
-        """Features that should get the same label as `rows`: a distortion's, or a neighbour's."""
+        """Return features that should get the same label as `rows`: a distortion's, or a
+        neighbour's."""
         return self.features[self.walk(rows)] if self.distorted is None else self.distorted[rows]
 
     def walk(self, starts: np.ndarray, hops: int = 1) -> np.ndarray:
-        """Where a random walk on `graph` of 1 to `hops` steps ends, from each start."""
+        """Return where a random walk on `graph` of 1 to `hops` steps ends, from each start."""
         graph, here = self.graph, starts
         lengths = torch.randint(hops, (len(starts),)).numpy()
         for hop, choice in enumerate(torch.randint(2**31, (hops, len(starts))).numpy()):

@@ -20,7 +20,7 @@ HEADS = 6  # SCAN and SPICE train several, and keep the one with the lowest loss
 
 
 def _entropy(probabilities: Tensor) -> Tensor:
-    """Of the class shares in a batch (B, ..., C)."""
+    """Return the entropy of the class shares in a batch (B, ..., C)."""
     return torch.special.entr(probabilities.mean(0) + 1e-9).sum(-1)
 
 
@@ -87,7 +87,7 @@ def spice(corpus: Corpus) -> np.ndarray:
 
 
 def _cross_entropy(logits: Tensor, labelled: Tensor) -> Tensor:
-    """(B, H, C) to (H,), over the labels that are set."""
+    """Map (B, H, C) logits to (H,) losses, over the labels that are set."""
     return -(logits.log_softmax(2) * labelled).sum((0, 2)) / labelled.sum((0, 2)).clamp(min=1)
 
 

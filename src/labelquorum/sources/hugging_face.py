@@ -17,7 +17,8 @@ MAX_TOKENS = 256
 
 
 def hugging_face(name: str, corpus: Corpus) -> pd.DataFrame:
-    """A classifier votes in its own labels. An NLI or CLIP model chooses among the descriptions."""
+    """Ask a model. A classifier votes in its own labels. An NLI or CLIP model chooses among the
+    descriptions."""
     inputs: list[Any] | None = corpus.texts or corpus.images
     if inputs is None:
         raise InputError(f"source hf:{name} needs texts or images")

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from labelquorum.common.geometry import one_hot, sample_rows, shares
+from labelquorum.common.geometry import kappa, one_hot, sample_rows, shares
 from labelquorum.common.seeds import derive_seed
 from labelquorum.data.items import Items, picked
 from labelquorum.data.opinions import Opinions, is_unnamed
@@ -16,15 +16,12 @@ from labelquorum.sources.align import align
 from labelquorum.sources.answers import Answers
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.plan import choose_sources
-from labelquorum.sources.redundancy import find_copies
 
 log = logging.getLogger(__name__)
 
 MAX_ITEMS = 30_000  # that sources vote on; the classifier carries their votes to the rest
 GOLD_VOTES = 10  # what a gold label counts in naming clusters
-# Cohen's kappas under which a default source has found something else than the user's classes.
-# Gold gets a low one, as it often holds the hardest items.
-AGREES, AGREES_WITH_GOLD = 0.5, 0.2
+AGREES = 0.5  # Cohen's kappa under which a default clustering has found other groups than the names
 
 
 def collect_votes(
@@ -49,33 +46,36 @@ def collect_votes(
 
     for name in (name for name in chosen if not chosen[name].clusters):
         answers.ask(name, chosen[name])
-    anchor = _anchor(answers, opinions, rows, keep_names="names" in sources)
+    # The gold has no part in the clustering, so that it can judge the result.
+    anchor = _named_evidence(answers, opinions, rows)
+    named_by_gold = not anchor.any(0).all() and bool((opinions.gold[rows] >= 0).any())
     if anchor.any(0).all():
         corpus.hint = shares(anchor) ** 2
+    gold = one_hot(opinions.gold[rows], corpus.n_classes)
+    corpus.has_gold = bool(gold.any(0).all())
     for name in (name for name in chosen if chosen[name].clusters):
         answers.ask(name, chosen[name])
-    aligned, dropped = _aligned(answers, anchor), answers.dropped
-    if answers.named and "default" in sources:
+    aligned = _aligned(answers, anchor + GOLD_VOTES * gold if named_by_gold else anchor)
+    dropped = answers.dropped
+    if "names" in answers.named and "default" in sources:
         for name in sorted(set(aligned) - set(sources)):
-            if _kappa(aligned[name], anchor) < AGREES:
-                del aligned[name]
+            if kappa(aligned[name].argmax(1), anchor.argmax(1)) < AGREES:
                 dropped[name] = "its clusters are not these classes"
 
     votes = Votes.from_columns(answers.named | aligned, len(rows), corpus.n_classes)
     votes = Votes(votes.names, len(items), rows[votes.item], votes.source, votes.probabilities)
     votes = opinions.votes.join(votes.where(~items.held_out[votes.item]))
-    for copy, original in find_copies(votes.without(dropped)).items():
-        dropped[copy] = f"adds nothing to {original}"
     for name, why in dropped.items():
         log.warning("Source %s is dropped: %s", name, why)
-    quorum = Quorum(votes, sorted({*aligned, *{"names"} & set(answers.named)}), dropped)
+    inferred = sorted({*aligned, *{"names"} & set(answers.named)})
+    quorum = Quorum(votes, inferred, dropped, named_by_gold and bool(aligned))
     if chosen and not len(quorum.trusted.item) and not opinions.candidates:
         raise answers.failure("no source votes on any fitted item")
     return quorum
 
 
 def _rows_to_vote_on(items: Items, opinions: Opinions, seed: int) -> np.ndarray:
-    """A sample that has gold and voted items in it, as only they can name its clusters."""
+    """Return a sample that has gold and voted items in it, as only they can name its clusters."""
     if items.edges is not None:
         return items.visible
     labelled = [np.flatnonzero(opinions.gold >= 0), opinions.votes.voted]
@@ -85,33 +85,20 @@ def _rows_to_vote_on(items: Items, opinions: Opinions, seed: int) -> np.ndarray:
     return np.unique(np.concatenate(samples))
 
 
-def _anchor(answers: Answers, opinions: Opinions, rows: np.ndarray, keep_names: bool) -> np.ndarray:
-    """(N, C) all the evidence that is in the user's own classes.
-
-    `names` is computed from the features, so the classifier agrees with it, right or wrong, and
-    gamma cannot judge it. It is judged here: by the gold, or else by the user's other sources.
-    """
-    gold, names = one_hot(opinions.gold[rows], len(opinions.classes)), answers.named.get("names")
-    columns = (column for name, column in answers.named.items() if name != "names")
+def _named_evidence(answers: Answers, opinions: Opinions, rows: np.ndarray) -> np.ndarray:
+    """Return the (N, C) tally of the votes and candidates that speak in the user's own classes."""
     tally = opinions.votes.tally()
     if opinions.candidates:
         tally[opinions.candidates.item] += opinions.candidates.labels().centre().numpy()
-    others = sum(columns, tally[rows] + GOLD_VOTES * gold)
-    if names is None:
-        return others
-    judge, least = (gold, AGREES_WITH_GOLD) if gold.any(0).all() else (others, AGREES)
-    if keep_names or not judge.any(0).all() or _kappa(names, judge) >= least:
-        return others + names
-    del answers.named["names"]
-    answers.dropped["names"] = "the gold or the other sources contradict it"
-    return others
+    return sum(answers.named.values(), tally[rows])
 
 
 def _aligned(answers: Answers, anchor: np.ndarray) -> dict[str, np.ndarray]:
     if not answers.clusterings:
         return {}
     untied = [answers.corpus.classes[k] for k in np.flatnonzero(anchor.sum(0) == 0)]
-    if len(untied) > 1 and (names := [name for name in untied if not is_unnamed(name)]):
+    names = [name for name in untied if not is_unnamed(name)]
+    if len(untied) > 1 and names:
         raise answers.failure(f"no vote or gold tells which cluster is {examples(names)}")
     return align(answers.clusterings, anchor.shape[1], anchor if anchor.any() else None)
 
@@ -133,11 +120,3 @@ def _corpus(
         distorted=pick(embedding.distorted),
         likeness=pick(embedding.likeness),
     )
-
-
-def _kappa(votes: np.ndarray, anchor: np.ndarray) -> float:
-    first, second = (
-        one_hot(rows[anchor.any(1)].argmax(1), anchor.shape[1]) for rows in (votes, anchor)
-    )
-    chance = first.mean(0) @ second.mean(0)
-    return float(((first * second).sum(1).mean() - chance) / max(1 - chance, 1e-9))

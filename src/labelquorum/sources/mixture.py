@@ -12,8 +12,10 @@ RIDGE = 0.1  # of the variance within clusters, added to the covariances
 
 
 def mixture(corpus: Corpus) -> np.ndarray:
-    """Many dimensions and one shared covariance; on a graph, a few and one for each cluster."""
-    if tied := corpus.edges is None:
+    """Fit in many dimensions with one shared covariance; on a graph, a few and one for each
+    cluster."""
+    tied = corpus.edges is None
+    if tied:
         points, start = corpus.smooth(corpus.components, 1), corpus.once(contrastive)
     else:
         points = compress(unit(corpus.smooth(corpus.components, 10)), min(corpus.n_classes + 2, 32))

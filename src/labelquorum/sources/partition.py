@@ -14,12 +14,13 @@ from labelquorum.sources.corpus import Corpus
 RESTARTS, AVERAGED = 10, 6
 SHARPNESS = 5.0  # log-odds of the nearest centre against the next, for the median item
 SIZE_COST = 0.6
+MANY_CLASSES = 20  # past which a long search is slow, and adds nothing to gold of every class
 
 Cohesion = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def partition(corpus: Corpus, points: np.ndarray) -> np.ndarray:
-    """(N, C) memberships, averaged over the best few clusterings of `points`."""
+    """Return the (N, C) memberships, averaged over the best few clusterings of `points`."""
     best = candidates(corpus, points)[: AVERAGED if corpus.edges is None else 2]
     tries = {
         str(k): _soften(points, one_hot(labels, corpus.n_classes)) for k, labels in enumerate(best)
@@ -35,21 +36,22 @@ def _soften(points: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 def candidates(corpus: Corpus, points: np.ndarray) -> list[np.ndarray]:
-    """k-means clusterings of `points`, the best first. With a hint, the one that grows from it."""
+    """Return k-means clusterings of `points`, the best first. With a hint, the one that grows from
+    it."""
     sample, n_classes = points[sample_rows(len(points), 20_000)], corpus.n_classes
 
     def fit(k: int, start: np.ndarray | None = None) -> np.ndarray:
-        """From (N, k) memberships, or else from k-means++."""
+        """Run k-means from (N, k) memberships, or else from k-means++."""
         init = "k-means++" if start is None else shares(start.T) @ points
         seed = int(torch.randint(2**31, ()))
         return KMeans(k, init=init, n_init=1, random_state=seed).fit(sample).predict(points)
 
     if corpus.hint is not None:
         return [fit(n_classes, corpus.hint)]
-    found = [fit(n_classes) for _ in range(RESTARTS)]
-    # Random starts give a large class two centres and a small one none. Merging more clusters does
-    # not.
-    for factor in (1.5, 2, 3):
+    is_brief = corpus.has_gold and n_classes > MANY_CLASSES
+    found = [fit(n_classes) for _ in range(1 if is_brief else RESTARTS)]
+    # Random starts give a large class two centres and a small one none, which merging avoids.
+    for factor in [1.5] if is_brief else [1.5, 2, 3]:
         k = min(int(factor * n_classes), len(sample))
         pieces = one_hot(fit(k), k)
         links = _links(corpus, pieces)
@@ -60,7 +62,7 @@ def candidates(corpus: Corpus, points: np.ndarray) -> list[np.ndarray]:
 
 
 def _links(corpus: Corpus, members: np.ndarray) -> np.ndarray:
-    """(K, K) the share of the graph's edges between each two clusters."""
+    """Return the (K, K) share of the graph's edges between each two clusters."""
     links = members.T @ (corpus.graph @ members) + 1e-9
     return links / links.sum()
 
@@ -74,7 +76,8 @@ def _closure(inside: np.ndarray, volume: np.ndarray) -> np.ndarray:
 
 
 def _merge(links: np.ndarray, n_classes: int, cohesion: Cohesion) -> np.ndarray:
-    """(K, C) joins clusters two at a time, each time the pair that gains most cohesion."""
+    """Return (K, C) groups. Clusters join two at a time, each time the pair that gains most
+    cohesion."""
     groups, links = np.eye(len(links), dtype=np.float32), links.astype(np.float64)
     while len(links) > n_classes:
         inside, volume = links.diagonal(), links.sum(1)
@@ -91,7 +94,7 @@ def _merge(links: np.ndarray, n_classes: int, cohesion: Cohesion) -> np.ndarray:
 
 
 def _quality(corpus: Corpus, points: np.ndarray, labels: np.ndarray) -> float:
-    """Tight clusters, that an item's neighbours share. Both terms favour equal sizes, so the
+    """Reward tight clusters that an item's neighbours share. Both terms favour equal sizes, so the
     entropy of the sizes is charged against them."""
     members = one_hot(labels, corpus.n_classes)
     scatter = np.square(points - (shares(members.T) @ points)[labels]).mean()

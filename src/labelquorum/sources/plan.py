@@ -9,7 +9,7 @@ from labelquorum.sources import SETS, Source, find_source
 
 
 def choose_sources(wanted: list[str], items: Items, opinions: Opinions) -> dict[str, Source]:
-    """`wanted` with its sets spelt out.
+    """Return the `wanted` sources, with its sets spelt out.
 
     Beside the user's votes or candidates, the default is only the class descriptions, if any.
     """
@@ -24,9 +24,10 @@ def choose_sources(wanted: list[str], items: Items, opinions: Opinions) -> dict[
         names |= set(SETS["paper"][items.kind])
     has_own = len(opinions.votes.item) or opinions.candidates
     if "default" in wanted and not has_own:
-        names |= {*SETS["default"][items.kind], *["names"] * has["texts and class names"]}
-    elif "default" in wanted and has["texts and class names"]:
-        names |= {"names"} if opinions.descriptions != opinions.classes else set()
+        names |= set(SETS["default"][items.kind])
+    is_described = opinions.descriptions != opinions.classes
+    if "default" in wanted and has["texts and class names"] and (is_described or not has_own):
+        names.add("names")
     chosen = {name: find_source(name) for name in sorted(names)}
 
     refuse(names & set(opinions.votes.names), "sources", "names are also sources in the votes")
@@ -46,7 +47,8 @@ def choose_sources(wanted: list[str], items: Items, opinions: Opinions) -> dict[
 
 
 def wanted_views(chosen: dict[str, Source], opinions: Opinions) -> dict[str, Any]:
-    """What `embed` must make for these sources besides the features, as its keyword arguments."""
+    """Return what `embed` must make for these sources besides the features, as its keyword
+    arguments."""
     return {
         "descriptions": opinions.descriptions if "names" in chosen else None,
         "distort": any(source.second_view for source in chosen.values()),

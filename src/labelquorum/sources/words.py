@@ -15,7 +15,8 @@ BACKGROUND = 0.3  # share of a cluster's word distribution that is the whole cor
 
 
 def word_likelihoods(words: sp.csr_array, members: np.ndarray) -> np.ndarray:
-    """(N, C) naive Bayes log-likelihoods, each text left out of the counts that judge it."""
+    """Return the (N, C) naive Bayes log-likelihoods, each text left out of the counts that judge
+    it."""
     counts = words.T @ members
     background = BACKGROUND * shares(counts.sum(1)) + 1e-12
     weights = (1 - BACKGROUND) / np.maximum(counts.sum(0), 1e-6)
@@ -30,7 +31,8 @@ def word_likelihoods(words: sp.csr_array, members: np.ndarray) -> np.ndarray:
 
 
 def word_score(words: sp.csr_array, labels: np.ndarray) -> float:
-    """How well a clustering predicts the words, less most of the cost of naming the clusters."""
+    """Return how well a clustering predicts the words, less most of the cost of naming the
+    clusters."""
     members = one_hot(labels, labels.max() + 1)
     fit = (members * word_likelihoods(words, members)).sum(1).mean()
     return float(fit - 0.75 * entr(members.mean(0)).sum())
@@ -47,7 +49,7 @@ def refine(corpus: Corpus, members: np.ndarray, rounds: int) -> np.ndarray:
 
 
 def words(corpus: Corpus) -> np.ndarray:
-    """Refines the best few k-means clusterings a little, and the best of those to the end."""
+    """Refine the best few k-means clusterings a little, and the best of those to the end."""
     views = (corpus.once(smoothed), corpus.once(projected))
     starts = [labels for points in views for labels in candidates(corpus, points)[:4]]
     tries = [refine(corpus, one_hot(labels, corpus.n_classes), 3) for labels in starts]

@@ -12,15 +12,16 @@ ROUNDING = 1e-9  # 10 * (1 - 0.9) is a hair under 1
 
 
 def conformity(probabilities: np.ndarray) -> np.ndarray:
-    """(N, C) the probabilities, but 2 for the likeliest class. So no set is empty, and what that
-    adds to the coverage is saved on the other classes."""
+    """Return the (N, C) probabilities, but 2 for the likeliest class. So no set is empty, and what
+    that adds to the coverage is saved on the other classes."""
     scores = probabilities.astype(np.float32)
     scores[np.arange(len(scores)), scores.argmax(1)] = 2
     return scores
 
 
 def labels_needed(coverage: float) -> int:
-    """With fewer, only the set of all classes keeps the promise."""
+    """Return the least number of labels. With fewer, only the set of all classes keeps the
+    promise."""
     return math.ceil((1 - ROUNDING) / (1 - coverage)) - 1
 
 
@@ -48,13 +49,13 @@ class Calibration:
         return bool((self.label >= 0).all())
 
     def groups(self, n_classes: int, per_class: bool) -> list[np.ndarray]:
-        """The scores behind each class's threshold, or behind the one for all."""
+        """Return the scores behind each class's threshold, or behind the one for all."""
         if per_class:
             return [self.conformity[self.label == label] for label in range(n_classes)]
         return [self.conformity]
 
     def sets(self, probabilities: np.ndarray, coverage: float, per_class: bool) -> np.ndarray:
-        """(N, C) boolean. Ties are kept, which can only add coverage."""
+        """Return (N, C) boolean label sets. Ties are kept, which can only add coverage."""
 
         def threshold(scores: np.ndarray) -> float:
             missed = math.floor((len(scores) + 1) * (1 - coverage) + ROUNDING)
@@ -64,5 +65,6 @@ class Calibration:
         return conformity(probabilities) >= np.array(list(map(threshold, groups)))
 
     def confidences(self, probabilities: np.ndarray) -> np.ndarray:
-        """(N, 3) the chance that the likeliest class is right, with a lower and an upper bound."""
+        """Return the (N, 3) chance that the likeliest class is right, with a lower and an upper
+        bound."""
         return calibrated_confidence(self.confidence, self.conformity > 1, probabilities.max(1))

@@ -19,35 +19,36 @@ TINY = 1e-30
 class Credal(ABC):
     @abstractmethod
     def inconsistent(self) -> Tensor:
-        """(N,) where no distribution fits the bounds."""
+        """Return the (N,) mask of the items where no distribution fits the bounds."""
 
     @abstractmethod
     def upper_expectation(self, values: Tensor) -> Tensor:
-        """(N,) the largest mean of (N, C) `values` that a member gives."""
+        """Return the (N,) largest mean of (N, C) `values` that a member gives."""
 
     @abstractmethod
     def _project(self, p: Tensor) -> Tensor: ...
 
     @abstractmethod
     def _weights(self) -> Tensor:
-        """(N, C) how much the label favours each class."""
+        """Return (N, C) weights that say how much the label favours each class."""
 
     @torch.no_grad()
     def project(self, p: Tensor) -> Tensor:
-        """(N, C) the member q with the least KL(q || p)."""
+        """Return the (N, C) member q with the least KL(q || p)."""
         positive = p.double().nan_to_num().clamp(min=TINY)
         return self._project(positive / positive.sum(1, keepdim=True)).to(p.dtype)
 
     def centre(self) -> Tensor:
-        """(N, C) a typical member. Of a candidate set, the uniform one."""
+        """Return a typical (N, C) member. For a candidate set it is the uniform one."""
         return self.project(self._weights())
 
     def support(self) -> Tensor:
-        """(N, C) the classes that the label leaves possible."""
+        """Return the (N, C) classes that the label leaves possible."""
         return self.project(torch.ones_like(self._weights())) > 1e-9
 
     def upper_probability(self, events: Tensor) -> Tensor:
-        """(N,) of each item's event, a row of the boolean (N, C) `events`."""
+        """Return the (N,) upper probability of each item's event, a row of the boolean (N, C)
+        `events`."""
         return self.upper_expectation(events.float())
 
     def lower_probability(self, events: Tensor) -> Tensor:
@@ -122,7 +123,7 @@ class PBox(Credal):
     upper: Tensor
 
     def _tight(self) -> tuple[Tensor, Tensor]:
-        """The bounds, with what follows from a running sum never falling and ending at 1."""
+        """Return the bounds, with what follows from a running sum never falling and ending at 1."""
         lower = F.pad(self.lower[:, :-1], (0, 1), value=1).cummax(1).values
         upper = F.pad(self.upper[:, :-1], (0, 1), value=1).flip(1).cummin(1).values.flip(1)
         return lower, upper
@@ -159,7 +160,7 @@ class Ranking(Credal):
         return ~((self.ranks > -torch.inf).all(1) & self.ranks.isfinite().any(1))
 
     def _order(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """The classes by rank and then by falling value, and which of them are possible."""
+        """Return the classes by rank and then by falling value, and which of them are possible."""
         by_value = values.argsort(1, descending=True)
         ranks, by_rank = self.ranks.gather(1, by_value).sort(dim=1, stable=True)
         return by_value.gather(1, by_rank), ranks.isfinite()
@@ -195,7 +196,7 @@ def hard(labels: Tensor, n_classes: int) -> Intervals:
 
 
 def candidate_sets(members: Tensor) -> Intervals:
-    """Any distribution over the classes that boolean (N, C) `members` marks."""
+    """Allow any distribution over the classes that boolean (N, C) `members` marks."""
     return Intervals(torch.zeros_like(members, dtype=torch.float32), members.float())
 
 
@@ -211,8 +212,8 @@ def relaxed(labels: Tensor, n_classes: int, alpha: float | Tensor) -> Intervals:
 
 
 def taut_string(widths: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
-    """(N, C) the slopes of the shortest path from 0 that passes gate c, from lower[c] to upper[c],
-    at the end of stretch c. The last gate is a point.
+    """Return the (N, C) slopes of the shortest path from 0 that passes gate c, from lower[c] to
+    upper[c], at the end of stretch c. The last gate is a point.
 
     That path has the least sum of any convex function of its slopes, KL among them. Each round runs
     straight to the next corner, so there are as many rounds as a row has corners.

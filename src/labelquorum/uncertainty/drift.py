@@ -36,18 +36,21 @@ class Reference:
         )
 
     def distance(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """(N,) 1 for a typical fitted item."""
+        """Return each item's distance to its class's centre, which is 1 for a typical fitted
+        item."""
         offsets = features - self.centres[labels]
         return np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) / self.typical
 
     def drift(self, classes: list[str], parts: Iterable[pd.DataFrame]) -> dict[str, Any]:
-        """From the parts of a batch's labels table. Empty for an empty batch."""
+        """Compare the parts of a batch's labels table with the fit. An empty batch gives
+        nothing."""
         counts, sums = np.zeros(len(classes)), np.zeros(3)
         for part in parts:
             p, distance = part[[f"p_{name}" for name in classes]].to_numpy(), part["distance"]
             counts += np.bincount(p.argmax(1), minlength=len(classes))
             sums += [p.max(1).sum(), distance.sum(), (distance > self.far).sum()]
-        if not (n_items := counts.sum()):
+        n_items = counts.sum()
+        if not n_items:
             return {}
         confidence, mean_distance, far = (sums / n_items).tolist()
         moved = float(np.abs(counts / n_items - self.shares).sum() / 2)

@@ -7,18 +7,19 @@ from labelquorum.uncertainty.credal import Credal
 
 
 def optimistic(logits: Tensor, labels: Credal) -> Tensor:
-    """The least KL divergence from the set: 0 inside it, with the gradient p - projection."""
+    """Return the least KL divergence from the set: 0 inside it, with the gradient p -
+    projection."""
     log_p = logits.log_softmax(1)
     return F.kl_div(log_p, labels.project(log_p.exp()), reduction="batchmean")
 
 
 def pessimistic(logits: Tensor, labels: Credal) -> Tensor:
-    """The largest cross-entropy of a member."""
+    """Return the largest cross-entropy of a member."""
     return labels.upper_expectation(-logits.log_softmax(1)).mean()
 
 
 def averaged(logits: Tensor, labels: Credal) -> Tensor:
-    """The cross-entropy of the set's centre."""
+    """Return the cross-entropy of the set's centre."""
     return F.cross_entropy(logits, labels.centre())
 
 

@@ -39,7 +39,7 @@ class Prediction:
 def guarantee(
     n_classes: int, coverage: float, per_class: bool, **calibrations: Calibration | None
 ) -> dict[str, Any]:
-    """The entry of `metrics.json`, by kind of item; empty if nothing is promised."""
+    """Return the entry of `metrics.json`, by kind of item; empty if nothing is promised."""
     kinds = {
         kind: {
             "labels": min(map(len, calibration.groups(n_classes, per_class))),
@@ -54,14 +54,14 @@ def guarantee(
 
 
 def explain(promised: dict[str, Any]) -> list[str]:
-    """A guarantee in words, for the summary and the report."""
+    """Return a guarantee in words, for the summary and the report."""
     how = "fill in the random rows of review.csv (use = calibrate), and pass it back as gold."
     if not promised:
         return [
             "Confidence is not calibrated, and no coverage is promised. "
             f"For calibrated confidence and prediction sets, {how}"
         ]
-    lines, each = [], " of each class" * promised["per_class"]
+    lines, each = [], " of each class" if promised["per_class"] else ""
     for kind, basis in promised["items"].items():
         items = "fitted items" if kind == "fitted" else "held-out and new items"
         count, needed = basis["labels"], promised["labels_needed"]
@@ -71,13 +71,13 @@ def explain(promised: dict[str, Any]) -> list[str]:
             what = "gold labels" if basis["from"] == "gold" else "candidate sets"
             lines.append(
                 f"label_set holds the true label for {level} of {items}: {strength}, "
-                f"from {'at least ' * bool(each)}{count:,} {what}{each}."
+                f"from {'at least ' if each else ''}{count:,} {what}{each}."
             )
         else:
             full = "every class with fewer" if each else "every class"
             lines.append(
                 f"Covering {level} of {items} needs {needed} labels{each} that calibrate, and "
-                f"there are {'as few as ' * bool(each)}{count}: label_set holds {full}."
+                f"there are {'as few as ' if each else ''}{count}: label_set holds {full}."
             )
     if all(basis["from"] == "gold" for basis in promised["items"].values()):
         return [*lines, "Confidence is calibrated by the same gold."]
@@ -89,7 +89,8 @@ def labels_table(items: pd.DataFrame, classes: list[str], prediction: Prediction
     table = {"id": items["id"].array, "label": names.take(prediction.labels).to_pandas().array}
     table |= dict(zip(bounded, prediction.confidence.T, strict=False))
     table["held_out"] = items["held_out"].array
-    if (sets := prediction.sets) is not None:
+    sets = prediction.sets
+    if sets is not None:
         starts = np.r_[0, sets.sum(1).cumsum()]
         lists = pa.LargeListArray.from_arrays(starts, names.take(sets.nonzero()[1]))
         table["label_set"] = lists.to_pandas().array

@@ -20,7 +20,8 @@ MEMORY = 0.9  # of the running mean of the guesses
 
 
 def confident(guesses: Tensor) -> Tensor:
-    """One-hot pseudo-labels where the guess is confident, as in FixMatch, and zeros elsewhere."""
+    """Return one-hot pseudo-labels where the guess is confident, as in FixMatch, and zeros
+    elsewhere."""
     return guesses.clone().ge_(THRESHOLD)
 
 
@@ -41,7 +42,8 @@ class CredalGuesses:
 
 
 def conformal(logits: Tensor, guesses: Tensor, conformity: Tensor) -> Tensor:
-    """Its conformal form (Lienen, Demir and Hüllermeier, 2022): each class is as possible as its
-    p-value among `conformity`, the probabilities of labels that did not train."""
+    """Apply the conformal form of credal guesses (Lienen, Demir and Hüllermeier, 2022): each class
+    is as possible as its p-value among `conformity`, the probabilities of labels that did not
+    train."""
     p_values = 1 + torch.searchsorted(conformity.sort().values, guesses, right=True)
     return optimistic(logits, credal.Possibility(p_values / p_values.amax(1, keepdim=True)))

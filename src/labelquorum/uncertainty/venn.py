@@ -15,7 +15,8 @@ PRIOR_SPREAD = np.r_[0.15, 1.5, 1.5, 0.4 + 0 * BUMPS]
 
 
 def calibrated_confidence(seen: np.ndarray, right: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """(N, 3) estimate, lower and upper, from (n,) confidences `seen` and whether each was right.
+    """Return the (N, 3) estimate, lower and upper, from (n,) confidences `seen` and whether each
+    was right.
 
     The bounds are widened to hold the estimate.
     """
@@ -28,7 +29,7 @@ def calibrated_confidence(seen: np.ndarray, right: np.ndarray, new: np.ndarray) 
 
 
 def accuracy_curve(scores: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The chance of being right at each of the `CELLS`, by a logistic fit.
+    """Return the chance of being right at each of the `CELLS`, by a logistic fit.
 
     Platt's straight line errs: accuracy stays flat among the doubtful items and then climbs, and it
     dips where one cluster is wrong. Isotonic regression wants more than a few hundred labels.
@@ -47,13 +48,14 @@ def accuracy_curve(scores: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def venn_abers(cells: np.ndarray, right: np.ndarray, n_cells: int) -> np.ndarray:
-    """(n_cells, 2) the isotonic fit at each cell, with one more item there that is wrong or right.
-    The one that matches the item's real outcome is calibrated."""
+    """Return the (n_cells, 2) isotonic fit at each cell, with one more item there that is wrong or
+    right. The one that matches the item's real outcome is calibrated."""
     counts, hits = np.bincount(cells, minlength=n_cells), np.bincount(cells, right, n_cells)
 
     def fit(cell: int, outcome: int) -> float:
         added = np.arange(n_cells) == cell
-        used = (weights := counts + added) > 0
+        weights = counts + added
+        used = weights > 0
         means = (hits + outcome * added)[used] / weights[used]
         return isotonic_regression(means, weights=weights[used]).x[added[used]][0]
 

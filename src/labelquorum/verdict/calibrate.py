@@ -1,7 +1,6 @@
 """Calibrates a run. Fitted items and new ones are not exchangeable, as the classifier has seen the
 votes of the first, so each kind has a calibration of its own."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,30 +13,33 @@ from labelquorum.uncertainty.prediction import Prediction
 ENOUGH_HELD_OUT = 100  # labels that calibrate new items without the help of fitted ones
 
 
+def calibrating(opinions: Opinions, held_out: np.ndarray) -> np.ndarray:
+    """Return the fitted items whose gold or candidates calibrate."""
+    marked = opinions.calibration >= 0
+    if opinions.calibration_candidates:
+        marked[opinions.calibration_candidates.item] = True
+    return np.flatnonzero(marked & ~held_out)
+
+
 def calibrations(
-    probabilities: np.ndarray,
-    opinions: Opinions,
-    held_out: np.ndarray,
-    as_new: Callable[[np.ndarray], np.ndarray],
+    probabilities: np.ndarray, as_new: np.ndarray, opinions: Opinions, held_out: np.ndarray
 ) -> tuple[Calibration | None, Calibration | None]:
-    """For fitted and for new items. `probabilities` are the run's final (N, C), and `as_new(rows)`
-    gives those of a classifier that has not seen the fitted `rows`."""
-    gold = opinions.calibration
+    """Return the calibrations for fitted and for new items.
+
+    `probabilities` are the run's final (N, C), and `as_new` those that new items would get.
+    """
+    gold, aside = opinions.calibration, opinions.calibration_candidates
     if (gold >= 0).any():
         inside, outside = (np.flatnonzero((gold >= 0) & kind) for kind in (~held_out, held_out))
         new = Calibration.of(probabilities[outside], gold[outside])
         if not len(inside):
             return replace(new, exact=False), new
         if len(outside) < ENOUGH_HELD_OUT:
-            unseen = np.vstack([probabilities[outside], as_new(inside)])
-            new = Calibration.of(unseen, gold[np.r_[outside, inside]], exact=False)
+            new = Calibration.of(as_new[gold >= 0], gold[gold >= 0], exact=False)
         return Calibration.of(probabilities[inside], gold[inside]), new
-    if aside := opinions.calibration_candidates:
-        members, inside = aside.labels().support().numpy(), ~held_out[aside.item]
-        unseen = probabilities[aside.item]
-        if inside.any():
-            unseen[inside] = as_new(aside.item[inside])
-        new = Calibration.of(unseen, members, exact=not inside.any())
+    if aside:
+        members, exact = aside.labels().support().numpy(), bool(held_out[aside.item].all())
+        new = Calibration.of(as_new[aside.item], members, exact)
         return replace(new, exact=False), new
     return None, None
 
@@ -51,7 +53,8 @@ def predict_run(
     coverage: float,
     per_class: bool,
 ) -> Prediction:
-    """Each item by its kind's calibration. Gold that trained and candidates are taken as true."""
+    """Predict each item by its kind's calibration. Gold that trained and candidates are taken as
+    true."""
     prediction = Prediction.of(probabilities, fitted, coverage, per_class)
     if prediction.sets is None:
         return prediction

@@ -12,7 +12,8 @@ SAME = 0.5  # the least Dice overlap of two clusters that are the same
 def keep_names(
     classes: list[str], free: np.ndarray, labels: np.ndarray, earlier: list[str], before: np.ndarray
 ) -> list[str]:
-    """`classes`, with those marked `free` renamed after the `earlier` cluster that they match.
+    """Return `classes`, with those marked `free` renamed after the `earlier` cluster that they
+    match.
 
     `labels` and `before` are what the two models make of the same items. A cluster with no match
     gets a number that the earlier model did not use, so that no name changes its meaning.

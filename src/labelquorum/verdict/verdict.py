@@ -1,114 +1,74 @@
-"""The final probabilities: the classifier's, joined for a fitted item with its votes and gold."""
+"""The final probabilities of a run's items, and what they show of each source."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
+import scipy.sparse as sp
 
 from labelquorum.common.geometry import one_hot, shares
 from labelquorum.data.candidates import Candidates
-from labelquorum.data.votes import Quorum, Votes
+from labelquorum.data.votes import Votes
 
-ROUNDS = 20
-PRIOR_VOTES = 4  # of average accuracy, that steady the estimate for a source with few votes
-DOUBT = 0.002  # the classifier is never taken to be surer than this allows
-INFERRED_SHARE = 0.75  # of the inferred sources' mean vote, against the classifier
+PRIOR_GOLD = 2  # labels that are taken to agree with the model, beside the real ones
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Each source's accuracy, estimated without the truth. NaN stands for unknown."""
+
+    accuracy: np.ndarray  # (M,)
+    margin: np.ndarray  # (M,) half of a 95% interval, where the source voted on gold
+    by_class: np.ndarray  # (M, C) on the items of that class
 
 
 @dataclass(frozen=True)
 class Verdict:
     probabilities: np.ndarray  # (N, C)
-    accuracy: np.ndarray  # (M,) estimated without the truth; NaN for a source that never votes
-    witnesses: dict[str, float] = field(default_factory=dict)  # log-odds of each user's source
-    weights: dict[str, float] = field(default_factory=dict)  # of each voice
+    quality: Quality
+    weights: dict[str, float]  # of each voice
+    as_new: np.ndarray  # (n, C) of the fitted items that calibrate, had they been new
 
 
-def reach_verdict(
-    predicted: np.ndarray, quorum: Quorum, gold: np.ndarray, candidates: Sequence[Candidates] = ()
-) -> Verdict:
-    """Join the classifier's (N, C) `predicted` with the trusted votes, (N,) gold and candidates.
+def with_certainties(
+    probabilities: np.ndarray, gold: np.ndarray, candidates: Sequence[Candidates]
+) -> np.ndarray:
+    """Return the (N, C) probabilities, held to the candidates and to the (N,) gold."""
+    probabilities = probabilities.copy()
+    for part in candidates:
+        probabilities = part.restrict(probabilities)
+    probabilities[gold >= 0] = one_hot(gold[gold >= 0], probabilities.shape[1])
+    return probabilities
 
-    The inferred sources all read the same features and err together, so they are averaged. The
-    user's sources are separate witnesses, so their likelihoods multiply.
+
+def majority_shares(votes: Votes, otherwise: np.ndarray) -> np.ndarray:
+    """Return each item's shares of the hard votes, or its row of `otherwise` if it has none."""
+    counts = replace(votes, probabilities=one_hot(votes.labels, votes.n_classes)).tally()
+    counts += 0.01 * one_hot(votes.majority(), votes.n_classes)  # which settles ties
+    return np.where(counts.any(1, keepdims=True), shares(counts), otherwise)
+
+
+def judge_sources(votes: Votes, probabilities: np.ndarray, gold: np.ndarray) -> Quality:
+    """Estimate from the out-of-sample (N, C) probabilities, and correct by their errors on gold.
+
+    This is prediction-powered inference (Angelopoulos et al., 2023), for each source by itself.
     """
-    votes, golden = quorum.trusted, gold >= 0
+    checked = votes.where(gold[votes.item] >= 0)
+    errors = one_hot(gold, votes.n_classes) - probabilities
+    stretch = votes.counts / (checked.counts + PRIOR_GOLD)
 
-    def with_certainties(probabilities: np.ndarray) -> np.ndarray:
-        for part in candidates:
-            probabilities = part.restrict(probabilities)
-        probabilities[golden] = one_hot(gold[golden], votes.n_classes)
-        return probabilities
+    def totals(some: Votes, values: np.ndarray) -> np.ndarray:
+        """Sum the (N, C) `values` by source and class: over the votes for it, and over all."""
+        shape, cast = (some.n_sources, some.n_classes), np.ones(len(some.item), np.float32)
+        for_it = sp.coo_array((some.chance_right(values), (some.source, some.labels)), shape)
+        by_item = sp.csr_array((cast, some.source, some.starts), (some.n_items, some.n_sources))
+        return np.stack([for_it.toarray(), by_item.T @ values])
 
-    clusterings = shares(votes.tally(np.isin(votes.names, quorum.inferred)[votes.source]))
-    joined = shares((1 - INFERRED_SHARE) * predicted + INFERRED_SHARE * clusterings)
-    joined, witnesses = with_certainties(joined), {}
-    if len(rows := (own := votes.without(quorum.inferred)).voted):
-        witnesses = _weigh(own.of_items(rows), joined[rows], ~golden[rows])
-        joined = with_certainties(hear(joined, own, witnesses))
-    accuracy = quorum.votes.mean_by_source(_chance_right(quorum.votes, joined))
-    return Verdict(joined, accuracy, witnesses)
-
-
-def hear(prior: np.ndarray, votes: Votes, witnesses: Mapping[str, float]) -> np.ndarray:
-    """(N, C) `prior` after the votes of those sources that are among the `witnesses`."""
-    votes = votes.without(set(votes.names) - set(witnesses))
-    if not len(rows := votes.voted):
-        return prior
-    votes, heard = votes.of_items(rows), prior.copy()
-    posterior = _posterior(prior[rows], votes, np.array([witnesses[name] for name in votes.names]))
-
-    # Where two or more sources vote and all agree, their class stays ahead, if only just.
-    firsts = votes.starts[:-1]
-    united = np.minimum.reduceat(votes.labels, firsts) == np.maximum.reduceat(votes.labels, firsts)
-    said = votes.labels[firsts]
-    overruled = united & (np.diff(votes.starts) > 1) & (posterior.argmax(1) != said)
-    posterior[overruled, said[overruled]] = 1.01 * posterior[overruled].max(1)
-    heard[rows] = shares(posterior)
-    return heard
-
-
-def _weigh(votes: Votes, prior: np.ndarray, open_: np.ndarray) -> dict[str, float]:
-    """EM over one accuracy per source, in which only the `open_` rows of `prior` change.
-
-    A whole confusion matrix cannot be estimated for a rule that only votes for one class.
-    """
-    n_classes, posterior = votes.n_classes, prior.copy()
-    for _ in range(ROUNDS):
-        right = _chance_right(votes, posterior)
-        totals = np.bincount(votes.source, right, votes.n_sources) + PRIOR_VOTES * right.mean()
-        accuracy = (totals / (votes.counts + PRIOR_VOTES)).clip(1 / n_classes + 1e-3, 0.99)
-        weights = np.log(accuracy / (1 - accuracy) * (n_classes - 1))
-        posterior[open_] = _posterior(prior, votes, weights)[open_]
-    return dict(zip(votes.names, weights.tolist(), strict=True))
-
-
-def _posterior(prior: np.ndarray, votes: Votes, weights: np.ndarray) -> np.ndarray:
-    log_prior = np.log(prior + DOUBT / votes.n_classes)
-    return softmax(log_prior + votes.tally(weights[votes.source]), axis=1)
-
-
-def _chance_right(votes: Votes, probabilities: np.ndarray) -> np.ndarray:
-    return probabilities[votes.item, votes.labels]
-
-
-def conclude(
-    method: str,
-    predicted: np.ndarray,
-    quorum: Quorum,
-    gold: np.ndarray,
-    candidates: Sequence[Candidates],
-) -> Verdict:
-    """A baseline's fitted items get its own labels: the classifier's, or the majority vote."""
-    verdict = reach_verdict(predicted, quorum, gold, candidates)
-    if method == "quorum":
-        return verdict
-    if method == "majority_vote":
-        votes = quorum.votes
-        counts = replace(votes, probabilities=one_hot(votes.labels, votes.n_classes)).tally()
-        counts += 0.01 * one_hot(votes.majority(), votes.n_classes)  # which settles ties
-        predicted = np.where(counts.any(1, keepdims=True), shares(counts), predicted)
-    silent = Quorum(quorum.votes.without(quorum.votes.names), [], {})
-    return Verdict(
-        reach_verdict(predicted, silent, gold, candidates).probabilities, verdict.accuracy
+    right, seen = totals(votes, probabilities) + stretch[:, None] * totals(checked, errors)
+    squares = np.bincount(checked.source, checked.chance_right(errors) ** 2, votes.n_sources)
+    margin = 1.96 * np.sqrt(squares + 1) / (checked.counts + PRIOR_GOLD)
+    return Quality(
+        (right.sum(1) / np.where(votes.counts > 0, votes.counts, np.nan)).clip(0, 1),
+        np.where(checked.counts > 0, margin, np.nan),
+        (right / np.where(seen >= 1, seen, np.nan)).clip(0, 1),
     )
