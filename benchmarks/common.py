@@ -1,13 +1,19 @@
-"""What the benchmarks share: the data sets, the stages as library calls, and Markdown."""
+"""What the benchmarks share: the data sets, their fits, and Markdown."""
 
 import argparse
 import logging
 import warnings
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+from labelquorum.baselines.methods import train_classifier
 from labelquorum.evaluation.metrics import encode_truth
 from labelquorum.parameters import Parameters
 from labelquorum.readers.folder import Folder
+from labelquorum.readers.gold import read_truth
 from labelquorum.readers.items import read_items
 from labelquorum.readers.opinions import read_opinions
 from labelquorum.stages import Fit
@@ -42,14 +48,78 @@ def parameters_of(folder, name):
     return given | ({"features": str(features)} if features else {})
 
 
-def load(folder, name, seed, **more):
-    """Return the `Fit` of a data set, and its truth."""
-    parameters = Parameters(**parameters_of(folder, name) | more, seed=seed)
-    inputs = Folder(parameters)
-    items = read_items(inputs)
-    opinions = read_opinions(inputs, items)
-    truth = encode_truth(inputs.labels("truth", None), opinions.classes, len(items))
-    return Fit(parameters, items, opinions), truth
+@dataclass
+class Run:
+    """A `Fit` of a data set, beside its truth."""
+
+    fit: Fit
+    truth: np.ndarray
+    descriptions: list[str] | None = None
+
+    @classmethod
+    def of(cls, folder, name, seed, **more):
+        options = Parameters(**parameters_of(folder, name) | more, seed=seed)
+        inputs = Folder(options)
+        items = read_items(inputs)
+        opinions = read_opinions(inputs, items)
+        truth = encode_truth(read_truth(inputs, items), opinions.classes, len(items))
+        return cls(Fit(options, items, opinions), truth)
+
+    @classmethod
+    def with_true_classes(cls, folder, name, seed):
+        """Return a run on all items, in the truth's classes, with their descriptions if any."""
+        names = sorted(set(pd.read_parquet(folder / name / "truth.parquet").label.astype(str)))
+        inputs = Folder(Parameters(**parameters_of(folder, name) | {"classes": names}, seed=seed))
+        items = read_items(inputs)
+        items = replace(items, held_out=np.zeros(len(items), bool))
+        described = {label: label.replace("_", " ") for label in names}
+        for path in folder.glob(f"class_names/{name}.csv"):
+            described |= dict(pd.read_csv(path)[["name", "description"]].to_numpy())
+        opinions = read_opinions(inputs, items)
+        truth = encode_truth(read_truth(inputs, items), opinions.classes, len(items))
+        run = cls(Fit(inputs.options, items, opinions), truth)
+        return cls(
+            with_labels(run, clusters=not run.has_votes), truth, [described[n] for n in names]
+        )
+
+    seed = property(lambda self: self.fit.parameters.seed)
+    options = property(lambda self: self.fit.parameters)
+    items = property(lambda self: self.fit["items"])
+    held_out = property(lambda self: self.fit["items"].held_out)
+    opinions = property(lambda self: self.fit["opinions"])
+    has_votes = property(lambda self: len(self.opinions.votes.item) > 0)
+    features = property(lambda self: self.fit["embedding"].features)
+    quorum = property(lambda self: self.fit["quorum"])
+    verdict = property(lambda self: self.fit["verdict"])
+    evidence = property(
+        lambda self: self.opinions.evidence(self.fit["corrected_votes"], self.held_out)
+    )
+
+    def predicted(self, evidence=None, **settings):
+        """Return (N, C) from one network by itself, with other evidence or `ccnc` settings."""
+        settings = Parameters(ccnc=settings).ccnc if settings else self.options.ccnc
+        trained = train_classifier(self.features, evidence or self.evidence, settings, self.seed)
+        return trained[0].probabilities(self.features)
+
+
+def with_labels(run, gold=(), votes=None, named=False, clusters=False, items=None):
+    """Return a fit of the run's items with other labels.
+
+    The rows in `gold` get their truth. `votes` replaces the run's own, and False removes them. Only
+    with `named` do the descriptions count, and with `clusters` no class needs any label.
+    """
+    opinions, labels = run.opinions, np.full(len(run.truth), -1)
+    labels[list(gold)] = run.truth[list(gold)]
+    if votes is False:
+        votes = opinions.votes.from_sources([])
+    changes = {"gold": labels, "votes": opinions.votes if votes is None else votes}
+    changes["descriptions"] = run.descriptions if named else None
+    if clusters:
+        changes |= {
+            "classes": [f"cluster_{k}" for k in range(len(opinions.classes))],
+            "named": False,
+        }
+    return Fit(run.options, items or run.items, replace(opinions, **changes))
 
 
 def print_table(table, style="{:.1f}"):

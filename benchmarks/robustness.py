@@ -12,10 +12,8 @@ import pandas as pd
 from common import COUNTS, Run, parser_of, print_table
 
 from labelquorum.common.geometry import one_hot
-from labelquorum.correction.idnc import correct_instance_noise
 from labelquorum.data.votes import Votes
 from labelquorum.evaluation.metrics import score, score_sources
-from labelquorum.sources.redundancy import find_copies
 
 CASES = {"5 copies, 10% noise": (5, 0.1), "5 copies, 30% noise": (5, 0.3), "2 random": (2, 1.0)}
 
@@ -35,9 +33,9 @@ def changes(run):
             labels = np.where(guesses, rng.integers(votes.n_classes, size=len(worst)), worst)
             columns[f"extra {k}"] = one_hot(labels, votes.n_classes)
         joined = votes.join(Votes.from_columns(columns, len(truth), votes.n_classes))
-        trusted = replace(quorum, votes=joined, dropped=find_copies(joined)).trusted
-        corrected, _ = correct_instance_noise(run.features, trusted, run.options.idnc, run.seed)
-        labels = run.predicted(run.opinions.evidence(corrected, held_out))[held_out].argmax(1)
+        extra = [*quorum.inferred, *columns]
+        fit = run.fit.variant(run.options, quorum=replace(quorum, votes=joined, inferred=extra))
+        labels = fit["verdict"].probabilities[held_out].argmax(1)
         return 100 * score(labels, truth[held_out], named=False)["accuracy"]
 
     return np.array([accuracy(*case) for case in CASES.values()]) - accuracy(0, 0)

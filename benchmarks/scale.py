@@ -1,6 +1,6 @@
 """Time and peak memory of large fits and batches through the command, on planted data.
 
-python benchmarks/scale.py [--only fits,graph,batches]
+python benchmarks/scale.py [--only fits,votes,graph,batches]
 
 It needs 10 GB of disk in the temporary folder.
 """
@@ -35,6 +35,18 @@ def fits(folder):
         fit(folder, f"fit {n:,} x 384", plant(folder / "in", n, 384, CLASSES))
 
 
+def votes(folder, n_items=1_000_000, n_gold=1000):
+    truth, rng = plant(folder / "in", n_items, 384, CLASSES), np.random.default_rng(1)
+    guesses = rng.integers(CLASSES, size=(n_items, 5))
+    labels = np.where(
+        rng.random(guesses.shape) < [0.8, 0.7, 0.6, 0.5, 0.3], truth[:, None], guesses
+    )
+    pd.DataFrame(labels).add_prefix("source ").to_parquet(folder / "in/votes.parquet")
+    gold = pd.DataFrame({"id": range(n_gold), "label": truth[:n_gold]})
+    gold.to_parquet(folder / "in/gold.parquet")
+    fit(folder, f"fit {n_items:,} x 384, with 5 sources and {n_gold:,} gold labels", truth)
+
+
 def graph(folder, n_nodes=200_000, n_edges=2_000_000):
     truth, rng = plant(folder / "in", n_nodes, 128, CLASSES, gap=2.0), np.random.default_rng(1)
     by_class, sizes = np.argsort(truth), np.bincount(truth)
@@ -63,11 +75,11 @@ def batches(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="fits,graph,batches")
+    parser.add_argument("--only", default="fits,votes,graph,batches")
     print("| work | time | peak memory | notes |\n" + "| --- " * 4 + "|")
     for name in parser.parse_args().only.split(","):
         with tempfile.TemporaryDirectory() as folder:
-            {"fits": fits, "graph": graph, "batches": batches}[name](Path(folder))
+            {"fits": fits, "votes": votes, "graph": graph, "batches": batches}[name](Path(folder))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""An epoch of IDNC and CCNC beside plain PyTorch, and with the reference in the kernel's place.
+"""An epoch of IDNC and CCNC on the fused kernel, and with plain PyTorch in its place.
 
 python benchmarks/training.py [--device cuda]
 """
@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
-import plain
 import torch
 from sklearn.datasets import make_blobs
 
@@ -33,36 +32,24 @@ def reference_loss(logits, source_logits, tau=1.0, alpha=1.0, floor=0.0, seed=0,
     return reference.gumbel_peer_loss(logits, source_logits, *draws, tau, alpha, floor, hard=hard)
 
 
-def reference_slope(logits, source_logits, direction, **settings):
-    return torch.func.jvp(
-        lambda x: reference_loss(x, source_logits, **settings), (logits,), (direction,)
-    )[1]
+def reference_gradient(logits, source_logits, weights, **settings):
+    logits = logits.detach().requires_grad_()
+    loss = weights @ reference_loss(logits, source_logits, **settings)
+    return torch.autograd.grad(loss, logits, create_graph=True)[0]
 
 
-def with_pullback(function, tensor):
-    with torch.enable_grad():
-        result = function(tensor := tensor.detach().requires_grad_())
-    return result.detach(), lambda pull: torch.autograd.grad(result, tensor, pull)[0]
-
-
-def reference_loss_vjp(logits, source_logits, **settings):
-    return with_pullback(lambda x: reference_loss(x, source_logits, **settings), logits)
-
-
-def reference_sample_vjp(source_logits, tau=1.0, seed=0, hard=False, pairs=None):
-    return with_pullback(
-        lambda x: reference.gumbel_softmax(x, torch.rand_like(x), tau, hard=hard), source_logits
-    )
+def reference_samples(source_logits, tau=1.0, seed=0, hard=False, pairs=None):
+    return reference.gumbel_softmax(source_logits, torch.rand_like(source_logits), tau, hard=hard)
 
 
 def without_kernel(run):
     with ExitStack() as stack:
         stack.enter_context(patch("labelquorum.nn.replay.can_capture", lambda _: False))
         for name, stand_in in {
-            "ccnc.gumbel_peer_vjp": reference_loss_vjp,
-            "ccnc.gumbel_peer_slope": reference_slope,
-            "gamma.gumbel_peer_vjp": reference_loss_vjp,
-            "idnc.gumbel_softmax_vjp": reference_sample_vjp,
+            "ccnc.gumbel_peer_loss": reference_loss,
+            "ccnc.gumbel_peer_gradient": reference_gradient,
+            "gamma.gumbel_peer_loss": reference_loss,
+            "idnc.gumbel_softmax": reference_samples,
         }.items():
             stack.enter_context(patch(f"labelquorum.correction.{name}", stand_in))
         return run()
@@ -89,20 +76,12 @@ def measure(n_items, width, n_sources, n_classes, batch_size, device):
             0
         ].probabilities(features)
 
-    def theirs():
-        inputs = torch.from_numpy(features).to(device)
-        given = torch.from_numpy(votes.probabilities).to(device).view(n_items, n_sources, -1)
-        corrected = plain.idnc(inputs, given.log(), idnc).lerp(given, idnc.keep)
-        return plain.ccnc(inputs, corrected.log(), ccnc)(inputs).detach().cpu().numpy()
-
     def timed(run):
         start = time.perf_counter()
         right = (run().argmax(1) == truth).mean()
         return (time.perf_counter() - start) / EPOCHS, 100 * right
 
-    rounds = [
-        [timed(run) for run in (ours, lambda: without_kernel(ours), theirs)] for _ in range(3)
-    ]
+    rounds = [[timed(run) for run in (ours, lambda: without_kernel(ours))] for _ in range(3)]
     return [
         [*map(statistics.median, zip(*runs, strict=True))] for runs in zip(*rounds, strict=True)
     ]
@@ -112,11 +91,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     device = parser.parse_args().device
-    print("| (N, D, M, C), batch | ours, s | with the reference | plain | ratio | accuracies |")
-    print("| --- " * 6 + "|")
+    print("| (N, D, M, C), batch | ours, s | plain PyTorch, s | ratio | accuracies |")
+    print("| --- " * 5 + "|")
     for case in CASES:
-        (ours, right), (unfused, _), (theirs, their_right) = measure(*case, device)
-        cells = [f"{case[:4]}, {case[4]}", *(f"{s:.2f}" for s in (ours, unfused, theirs))]
+        (ours, right), (theirs, their_right) = measure(*case, device)
+        cells = [f"{case[:4]}, {case[4]}", *(f"{s:.2f}" for s in (ours, theirs))]
         print(
             f"| {' | '.join(cells)} | {theirs / ours:.1f}x | {right:.1f}, {their_right:.1f} |",
             flush=True,

@@ -18,8 +18,8 @@ from labelquorum.common.geometry import one_hot
 from labelquorum.data.evidence import Evidence
 from labelquorum.data.votes import Votes
 from labelquorum.evaluation.metrics import calibration_error, score
-from labelquorum.reporting.tables import TYPICAL_ROWS
-from labelquorum.review.rows import typical_items
+from labelquorum.review.rows import TYPICAL_ROWS, typical_items
+from labelquorum.stages import SHARED, Fit
 from labelquorum.uncertainty.conformal import Calibration
 
 DRAWS, GOLD, COVERAGE = 200, 200, 0.9
@@ -56,17 +56,14 @@ def with_named_clusters(run):
         np.where(run.held_out, -1, run.verdict.probabilities.argmax(1)),
         len(set(run.truth)),
     )
-    rows = np.concatenate(typical_items(run.embedding, labels, count, TYPICAL_ROWS))
+    rows = np.concatenate(typical_items(run.fit["embedding"], labels, count, TYPICAL_ROWS))
     gold = np.full(len(labels), -1)
     gold[rows] = run.truth[rows]
-    named = Run(run.options)
-    named.opinions = replace(run.opinions, gold=gold)
-    return named
+    return Run(Fit(run.options, run.items, replace(run.opinions, gold=gold)), run.truth)
 
 
 def sets(folder, seeds):
-    """For the last kind, each draw's second classifier is stood in for by one that is trained
-    without a third of the fitted items, from which the gold is then drawn."""
+    """For the last kind, the gold is drawn from a third of the fitted items, scored as new."""
     for name, seed in product(("cora", "search_snippets", "wrench_trec"), range(seeds)):
         run, rng = with_named_clusters(Run.of(folder, name, seed)), np.random.default_rng(0)
         truth, ours, votes = run.truth, run.verdict.probabilities, run.quorum.votes
@@ -78,7 +75,12 @@ def sets(folder, seeds):
             np.flatnonzero(~run.held_out & (run.opinions.gold < 0)),
         )
         third = rng.permutation(fitted)[: len(fitted) // 3]
-        twin = run.predicted(run.evidence.without(third))
+        marked = np.where(np.isin(np.arange(len(truth)), third), truth, -1)
+        opinions, twin = replace(run.opinions, calibration=marked), ours.copy()
+        kept = [*SHARED, "classifier", "unseen"]
+        again = run.fit.variant(run.options, kept)
+        again.results["opinions"] = opinions
+        twin[np.sort(third)] = again["verdict"].as_new
         for kind, pool, seen, scored in [
             ("fitted, by fitted gold", fitted, ours, fitted),
             ("new, by held-out gold", new, ours, new),
