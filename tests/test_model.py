@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from planted import votes_of
 
 from labelquorum.data.items import Items
 from labelquorum.errors import InputError
@@ -35,6 +36,20 @@ def test_a_model_in_format_2_opens_whole():
     pd.testing.assert_frame_equal(labels, pd.DataFrame(expected), check_dtype=False, atol=1e-3)
     assert model.columns == {"text": ["text"]}
     assert model.witnesses.keys() == {"soup", "judge"}
+
+
+def test_a_model_in_format_3_opens_whole():
+    """It has a rule, a second source, and every kind of voice."""
+    folder = STORED.with_name("format-3")
+    model, expected = Model.load(folder), json.loads((folder / "expected.json").read_text())
+    votes = votes_of(3, judge=np.array([2, -1, 0]))
+    found = model.from_features(model.featurizer(ITEMS), ITEMS, votes)
+    assert found == pytest.approx(np.array(expected), abs=1e-4)
+    assert model.sources == ["judge", "soup"]
+    voices = model.label_model.voices
+    kinds = {type(learner).__name__ for learner in voices.learners.values()}
+    assert kinds == {"Ridge", "SparseRidge", "Forest"}
+    assert voices.student is not None
 
 
 def test_a_damaged_model_is_named(tmp_path):

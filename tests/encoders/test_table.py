@@ -85,7 +85,7 @@ def test_a_stored_encoding_takes_new_and_missing_values(tmp_path):
     stored = load_record(Featurizer, tmp_path / "stored")
     one = items_of(frame[7:8].reset_index(drop=True).astype("str"), items)
     assert stored(one) == pytest.approx(embedding.features[7:8], abs=1e-6)
-    assert np.array_equal(stored.table_columns(items), embedding.columns)
+    assert np.array_equal(stored.table_columns(items), embedding.features)
     strange = items_of(
         frame[:1].assign(channel="pigeon", zip=None, amount=None, created_at=None), items
     )
@@ -101,8 +101,8 @@ def test_a_stored_encoding_takes_new_and_missing_values(tmp_path):
 def test_a_gap_in_a_batch_of_plain_numbers_is_the_mean():
     frame = pd.DataFrame(planted.blobs([100] * 3, width=4)[0], columns=list("pqrs"))
     items = items_of(frame)
-    featurizer, embedding = fit_featurizer(items)
-    assert np.array_equal(embedding.columns, frame)
+    featurizer, _ = fit_featurizer(items)
+    assert np.array_equal(featurizer.table_columns(items), frame)
     gap, mean = (items_of(frame[:1].assign(p=value), items) for value in (None, frame.p.mean()))
     assert featurizer(gap) == pytest.approx(featurizer(mean), abs=1e-5)
 
@@ -135,4 +135,4 @@ def test_a_text_that_was_not_named_and_says_nothing_is_dropped(tiny_bert):
         items, tiny_bert(), opinions=read_opinions(folder, items)
     )
     assert featurizer.pretrained is None
-    assert np.array_equal(featurizer(items), embedding.columns)
+    assert np.array_equal(featurizer.table_columns(items), embedding.features)

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from labelquorum.common.geometry import shares
 
 FAINT = 0.02  # of the highest probability in a soft vote
+CLEAR = 0.8  # the least mean of a clustering's highest probabilities
 
 
 @dataclass(frozen=True)
@@ -193,7 +194,20 @@ class Quorum:
         own = votes.without(self.inferred)
         if len(np.unique(own.labels)) == votes.n_classes or len(own.item) == len(votes.item):
             return own
-        blind = np.isin(votes.names, self.inferred)[votes.source]
+        inferred = np.flatnonzero(np.isin(votes.names, self.inferred) & (votes.counts > 0))
+        sizes = votes.probabilities[np.isin(votes.source, inferred)].mean(0)
         probabilities = votes.probabilities.copy()
-        probabilities[blind] = shares(probabilities[blind] * probabilities[blind].mean(0))
+        for source in inferred:
+            cast = votes.source == source
+            if votes.names[source] != "names":  # which is unsure only where the names fit badly
+                probabilities[cast] = _sharpened(probabilities[cast])
+            probabilities[cast] = shares(probabilities[cast] * sizes)
         return replace(votes, probabilities=probabilities)
+
+
+def _sharpened(probabilities: np.ndarray) -> np.ndarray:
+    """Square the votes until they are clear. A topic model spreads a text over all its topics."""
+    for _ in range(4):
+        if probabilities.max(1).mean() < CLEAR:
+            probabilities = shares(np.square(probabilities))
+    return probabilities

@@ -46,7 +46,6 @@ class Embedding:
     words: sp.csr_array | None = None  # (N, W) TF-IDF
     likeness: np.ndarray | None = None  # (N, C) cosine of each text to each class description
     distorted: np.ndarray | None = None  # (N, D) features of a distorted copy of each image
-    columns: np.ndarray | None = None  # (N, K) as `Featurizer.table_columns` gives them
 
 
 @dataclass(frozen=True)
@@ -185,12 +184,7 @@ def fit_featurizer(
         distorted = None
         if distort and items.images is not None and items.vectors is None:
             distorted = fitted.gain * fitted.main(fitted.vectors(items, device, distort=True), None)
-        columns: np.ndarray | None
-        if fitted.table and not fitted.has_narrow_vectors:
-            columns = features[:, n_own - fitted.table.width : n_own]  # the same, without a copy
-        else:
-            columns = fitted.table_columns(items)
-    return fitted, Embedding(features, n_own, words, likeness, distorted, columns)
+    return fitted, Embedding(features, n_own, words, likeness, distorted)
 
 
 def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:

@@ -40,7 +40,7 @@ class SparseRidge:
     """Scores counts of words or characters, by the cosine of their TF-IDF to the examples'."""
 
     view: str
-    idf: np.ndarray  # (W,)
+    idf: sp.csr_array  # (1, W), as most terms do not occur
     examples: sp.csr_array  # (n, W)
     coefficients: np.ndarray  # (n, C)
 
@@ -54,11 +54,11 @@ class SparseRidge:
         examples = _tf_idf(counts[rows], idf)
         cosines = torch.from_numpy((examples @ examples.T).toarray())
         coefficients, left_out = _solve(cosines, targets, noise)
-        return cls(view, idf, examples, coefficients), left_out
+        return cls(view, sp.csr_array(idf[None]), examples, coefficients), left_out
 
     def scores(self, counts: sp.csr_array) -> np.ndarray:
         used = np.unique(self.examples.indices)
-        return _tf_idf(counts, self.idf)[:, used] @ (self.examples[:, used].T @ self.coefficients)
+        return _tf_idf(counts, self.idf.toarray()[0])[:, used] @ (self.examples[:, used].T @ self.coefficients)
 
 
 def _tf_idf(counts: sp.csr_array, idf: np.ndarray) -> sp.csr_array:
