@@ -1,7 +1,7 @@
 """LabelQuorum beside majority vote, Snorkel, crowd-kit and cleanlab on the user's own votes.
 
 pip install -e '.[benchmarks]'
-python benchmarks/peers.py FOLDER [--only wrench_trec] [--seeds 5]
+python benchmarks/peers.py FOLDER [--only wrench_trec] [--seeds 5] [--no-peers]
 
 All get the same features and votes, and no gold. A peer's labels train four logistic regressions
 and two MLPs, and it is given the one that scores best on the test rows.
@@ -9,15 +9,11 @@ and two MLPs, and it is given the one that scores best on the test rows.
 
 import numpy as np
 import pandas as pd
-from cleanlab.multiannotator import get_label_quality_multiannotator
-from cleanlab.rank import get_label_quality_scores
 from common import Run, parser_of, print_table
-from crowdkit.aggregation import DawidSkene
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, log_loss
 from sklearn.model_selection import cross_val_predict
 from sklearn.neural_network import MLPClassifier
-from snorkel.labeling.model import LabelModel
 
 from labelquorum.evaluation.metrics import score
 from labelquorum.review.rows import doubt
@@ -34,6 +30,11 @@ LOGISTIC = [LogisticRegression(C=c, max_iter=300) for c in (0.001, 0.01, 0.1, 1)
 
 def peer_labels(features, votes, seed):
     """Each peer's labels for the voted items, and cleanlab's doubt about their majority vote."""
+    from cleanlab.multiannotator import get_label_quality_multiannotator
+    from cleanlab.rank import get_label_quality_scores
+    from crowdkit.aggregation import DawidSkene
+    from snorkel.labeling.model import LabelModel
+
     matrix, majority = np.full((votes.n_items, votes.n_sources), -1), votes.majority()
     matrix[votes.item, votes.source] = votes.labels
     snorkel = LabelModel(votes.n_classes, verbose=False)
@@ -66,12 +67,18 @@ def end_models(features, labels, test, seed):
     return [model.fit(features, labels).predict(test) for model in models]
 
 
-def compare(run, measure):
+def compare(run, measure, with_peers):
     """Rows of table, method, end model and score."""
     seed, truth, features = run.seed, run.truth, run.features
     opinions, quorum, verdict = run.opinions, run.quorum, run.verdict
     test, voted, ours = run.held_out, opinions.votes.voted, verdict.probabilities.argmax(1)
-    theirs, their_doubt = peer_labels(features[voted], opinions.votes.of_items(voted), seed)
+    theirs, doubters = (
+        {},
+        [("LabelQuorum", quorum.votes.majority()[voted], doubt(quorum, verdict)[voted])],
+    )
+    if with_peers:
+        theirs, their_doubt = peer_labels(features[voted], opinions.votes.of_items(voted), seed)
+        doubters.append(("cleanlab", theirs["majority vote"], their_doubt))
     yield "test rows", "LabelQuorum", 0, score(ours[test], truth[test], True)[measure]
     for peer, labels in theirs.items():
         for model, predicted in enumerate(
@@ -80,10 +87,7 @@ def compare(run, measure):
             yield "test rows", peer, model, score(predicted, truth[test], True)[measure]
     for method, labels in ({"LabelQuorum": ours[voted]} | theirs).items():
         yield "voted items", method, 0, score(labels, truth[voted], True)[measure]
-    for method, majority, doubts in [
-        ("LabelQuorum", quorum.votes.majority()[voted], doubt(quorum, verdict)[voted]),
-        ("cleanlab", theirs["majority vote"], their_doubt),
-    ]:
+    for method, majority, doubts in doubters:
         yield (
             "finding wrong majority votes",
             method,
@@ -93,12 +97,14 @@ def compare(run, measure):
 
 
 def main():
-    args = parser_of(__doc__).parse_args()
+    parser = parser_of(__doc__)
+    parser.add_argument("--no-peers", action="store_true")
+    args = parser.parse_args()
     rows = [
         (name, *row)
         for name in args.only or MEASURES
         for seed in range(args.seeds)
-        for row in compare(Run.of(args.folder, name, seed), MEASURES[name])
+        for row in compare(Run.of(args.folder, name, seed), MEASURES[name], not args.no_peers)
     ]
     scores = pd.DataFrame(rows, columns=["data", "table", "method", "model", "score"])
     means = scores.groupby(["table", "data", "method", "model"], sort=False).score.mean()

@@ -1,12 +1,13 @@
 """Prediction sets, calibration, candidates and self-labelling, as Markdown.
 
-pip install -e '.[benchmarks]'
+pip install -e '.[benchmarks]'   # for the columns of MAPIE
 python benchmarks/uncertainty.py FOLDER [--only sets,relaxation,candidates,few_gold,beside_votes]
 
 Here the truth plays the person who fills in review.csv.
 """
 
 from dataclasses import replace
+from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
@@ -69,7 +70,8 @@ def sets(folder, seeds):
         truth, ours, votes = run.truth, run.verdict.probabilities, run.quorum.votes
         vote = {"vote": one_hot(votes.majority(), votes.n_classes)}
         by_vote = replace(run.evidence, votes=Votes.from_columns(vote, len(truth), votes.n_classes))
-        theirs = run.predicted(by_vote, alpha=0.0, floor=0.0, self_weight=0.0)
+        plain = {"alpha": 0.0, "floor": 0.0, "self_weight": 0.0}
+        theirs = run.predicted(by_vote, **plain) if find_spec("mapie") else None
         new, fitted = (
             np.flatnonzero(run.held_out),
             np.flatnonzero(~run.held_out & (run.opinions.gold < 0)),
@@ -102,7 +104,7 @@ def sets(folder, seeds):
                         calibration.confidences(ours[test])[:, 0], right[test]
                     ),
                 }
-                if seen is ours:
+                if seen is ours and theirs is not None:
                     row["MAPIE"] = mapie_size(ours, truth, gold, test)
                     row["MAPIE on the vote"] = mapie_size(theirs, truth, gold, test)
                 yield {"data": name, "items": kind} | row

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pandas as pd
 import planted
 import pytest
@@ -46,6 +47,25 @@ def test_the_readmes_commands(tmp_path):
         subprocess.run(command, shell=True, cwd=tmp_path, env=os.environ | path, check=True)
     scored = pd.read_csv(tmp_path / "scored/latest/labels.csv")
     assert scored[["label", "label_set"]].to_numpy().tolist() == [["space", "space"]]
+
+
+def test_the_guides_commands(tmp_path):
+    (texts, truth), names = planted.texts(), np.array([*planted.TOPICS])
+    wrong = [names[planted.flipped(truth, 0.15, seed)] for seed in range(3)]
+    posts = pd.DataFrame(
+        {"body": texts, "checked": np.where(np.arange(300) < 20, names[truth], None)}
+    )
+    posts = posts.assign(small_model=wrong[0], large_model=wrong[1], old_label=wrong[2])
+    answers = [pd.DataFrame({"worker": f"w{k}", "label": one}) for k, one in enumerate(wrong)]
+    pd.concat(answers).to_csv(tmp_path / "answers.csv", index_label="id")
+    (tmp_path / "rules.yml").write_text(blocks("docs/guide.md", "yaml")[0])
+    for block in blocks("docs/guide.md", "sh")[:-1]:  # the README's test has the review
+        given = [name for name in posts if name in block]
+        posts[given].to_csv(tmp_path / "posts.csv", index=False)
+        path = {"PATH": f"{BIN}:{os.environ['PATH']}"}
+        subprocess.run(block, shell=True, cwd=tmp_path, env=os.environ | path, check=True)
+        labels = pd.read_csv(tmp_path / "results/latest/labels.csv").label
+        assert planted.matched_accuracy(labels, truth) > 0.95, block
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/uncertainty.md"])

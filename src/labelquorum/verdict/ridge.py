@@ -58,7 +58,9 @@ class SparseRidge:
 
     def scores(self, counts: sp.csr_array) -> np.ndarray:
         used = np.unique(self.examples.indices)
-        return _tf_idf(counts, self.idf.toarray()[0])[:, used] @ (self.examples[:, used].T @ self.coefficients)
+        return _tf_idf(counts, self.idf.toarray()[0])[:, used] @ (
+            self.examples[:, used].T @ self.coefficients
+        )
 
 
 def _tf_idf(counts: sp.csr_array, idf: np.ndarray) -> sp.csr_array:

@@ -22,6 +22,7 @@ OFFSET_SPREAD = 0.4  # of a class's offset
 SOURCE_SPREAD = 0.3  # of what a source's votes add, with heavy tails, as one may be far the best
 TAIL_FREEDOM = 3  # the degrees of freedom of that Student's t
 VOTE_SPREAD = 0.5  # of what one particular vote says of one class, for a source that is alone
+MAX_CORRECTIONS = 200_000  # kinds of vote x classes
 NEGLIGIBLE = 0.02  # of all the weight: a voice with less is left out, and costs no time
 NO_EVIDENCE = np.zeros((0, 0, 0), np.float32)
 
@@ -124,7 +125,9 @@ class _Adjustments:
     def __init__(self, votes: Votes, adjustable: np.ndarray) -> None:
         n_classes = votes.n_classes
         marks = votes.where(adjustable[votes.source]).marks
-        self.cells = np.unique(marks.indices)  # each a source and the class that it voted for
+        cells, counts = np.unique(marks.indices, return_counts=True)  # a source and its vote
+        commonest = np.argsort(-counts, kind="stable")[: MAX_CORRECTIONS // n_classes]
+        self.cells = cells[np.sort(commonest)]
         self.marks: sp.csr_array = marks[:, self.cells]
         self.sources, self.place = np.unique(self.cells // n_classes, return_inverse=True)
         self.size = len(self.sources) + len(self.cells) * n_classes
