@@ -1,6 +1,6 @@
 """A voice gives each item a score for each class, without having seen that item's label."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -126,6 +126,6 @@ def _teach(features: np.ndarray, scores: list[np.ndarray]) -> Classifier:
         return {"loss": F.mse_loss(network(inputs[step.rows]), targets[step.rows])}
 
     train("voices for new items", network, loss, len(features), STUDENT)
-    network[-1].weight.data *= spreads[:, None]
-    network[-1].bias.data *= spreads
-    return Classifier.of(network)
+    student, scale = Classifier.of(network), spreads.numpy()
+    weight, bias = student.output_weight * scale[:, None], student.output_bias * scale
+    return replace(student, output_weight=weight, output_bias=bias)
