@@ -7,7 +7,7 @@ from planted import blobs, flipped, votes_of
 from torch.nn import functional as F
 
 from labelquorum.baselines import methods
-from labelquorum.correction.ccnc import CcncSettings, balanced
+from labelquorum.correction.ccnc import CcncSettings, balanced, without_ties
 from labelquorum.correction.gamma import meta_loss
 from labelquorum.data.evidence import Evidence
 from labelquorum.errors import InputError
@@ -73,6 +73,16 @@ def test_rules_that_fire_often_weigh_less_per_vote():
     assert weights[1] / weights[0] == pytest.approx(3)
     assert weights[2] == 1
     assert weights[:2] @ [900, 100] == pytest.approx(1000)
+
+
+def test_ties_between_rules_do_not_train_unless_one_is_an_exception_to_the_other():
+    rows = np.arange(100)
+    wide, rival = np.where(rows < 60, 0, -1), np.where(rows >= 50, 1, -1)
+    kept = without_ties(votes_of(3, wide=wide, rival=rival, exception=np.where(rows < 5, 2, -1)))
+    assert kept.voted.tolist() == [*range(50), *range(60, 100)]
+    assert kept.counts[kept.names.index("exception")] == 5
+    crowd = votes_of(3, a=rows % 3, b=rows % 2)
+    assert len(without_ties(crowd).item) == len(crowd.item)
 
 
 def test_gold_trains_a_class_that_no_source_votes_for():

@@ -1,7 +1,7 @@
 """MULTI-CCNC: trains the classifier on every source's peer loss (Silva et al., eq. 4 to 9)."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +20,8 @@ from labelquorum.ops import gumbel_peer_gradient, gumbel_peer_loss
 
 WEIGHTINGS = {"squared": 2, "equal": 0, "inverse": -1}  # powers of gamma; eq. 5 has the inverse
 META_LEARNING_RATE = 0.03
+NESTED = 0.7  # a rule contradicted on more of its items than this is an exception to a wider one
+SCARCE = 0.2  # of the commonest class's votes
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,32 @@ def balanced(votes: Votes, power: float) -> np.ndarray:
     return weights
 
 
+def without_ties(votes: Votes) -> Votes:
+    """Return the votes to train on, without the items on which one-class rules tie.
+
+    A rule for a common class gains little over its peers, so its gamma is low however right it is.
+    It would lose every tie, and the classifier would then confirm the winner. That is only right
+    where the winner is an exception to a wider rule, or its class has few votes to spare.
+    """
+    if not (rules := votes.one_sided).any():
+        return votes
+    tally = votes.tally()
+    second, first = np.sort(tally, 1)[:, -2:].T
+    contradicted = votes.mean_by_source(second[votes.item] > 0)
+    scarce = tally.sum(0) < SCARCE * tally.sum(0).max()
+    decides = (~rules | (contradicted > NESTED))[votes.source] | scarce[votes.labels]
+    stays = second < first
+    stays[votes.item[decides]] = True
+    return votes.where(stays[votes.item])
+
+
 class Ccnc(Learner):
     """Learns the classifier and each source's gamma in turns."""
 
     settings: CcncSettings
 
     def __init__(self, features: Tensor, evidence: Evidence, settings: CcncSettings) -> None:
+        evidence = replace(evidence, votes=without_ties(evidence.votes))
         super().__init__(features, evidence, settings)
         self.floor = settings.floor * min(1.0, 20 / self.votes.n_classes) ** 2
         self.coverage = self.tensor(self.votes.counts / len(self.votes.voted)).float()

@@ -8,7 +8,7 @@ from scipy.stats import binom, chisquare
 from labelquorum.common.geometry import kappa, one_hot, sample_rows, shares
 from labelquorum.data.votes import Votes
 
-BALANCE = 0.35  # a gold label counts as its class's size to minus this power
+BALANCE = 0.5  # a gold label counts as its class's size to minus this power
 STRATA = 5  # of equal size, by how sure the votes leave an item
 STAND_INS = 500  # items that speak for the votes
 MAX_SHORTFALL = 12  # the most gold labels that stand-ins make up for in one stratum

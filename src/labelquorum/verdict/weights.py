@@ -17,6 +17,7 @@ from labelquorum.verdict.voices import Scores, centred, spread
 
 # Standard deviations of the prior, in log-odds.
 VOICE_SPREAD = 0.3  # of one voice's weight, with its scores scaled to unit spread
+FEW_GOLD, GROWTH = 50, 0.5  # past that many labels, it grows as their number to this power
 COMMON_SPREAD = 0.5  # of a factor on all the weights that the votes suggest
 OFFSET_SPREAD = 0.4  # of a class's offset
 SOURCE_SPREAD = 0.3  # of what a source's votes add, with heavy tails, as one may be far the best
@@ -66,8 +67,9 @@ def fit_weights(
     spreads = np.array([spread(column) for column in columns])
     voices = np.stack([centred(column[rows]) for column in columns], -1) / spreads
     mean = suggested * spreads
+    voice_spread = VOICE_SPREAD * np.clip(examples.is_gold.sum() / FEW_GOLD, 1, 8) ** GROWTH
     precision = np.linalg.inv(
-        VOICE_SPREAD**2 * np.eye(len(mean)) + COMMON_SPREAD**2 * np.outer(mean, mean)
+        voice_spread**2 * np.eye(len(mean)) + COMMON_SPREAD**2 * np.outer(mean, mean)
     )
     adjustments = _Adjustments(votes.of_items(rows), adjustable & bool(len(start.evidence)))
 
