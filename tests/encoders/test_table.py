@@ -111,9 +111,9 @@ def test_beside_a_text_only_columns_that_say_something_count(tiny_bert):
     texts, topics = planted.texts()
     encoder, frame = tiny_bert(), junk().assign(text=texts)
     alone = fit_featurizer(Items(np.zeros(N, bool), texts), encoder)[1]
-    beside = fit_featurizer(items_of(frame), encoder)[1]
+    featurizer, beside = fit_featurizer(items_of(frame), encoder)
     assert np.array_equal(beside.features, alone.features)
-    assert beside.columns is None
+    assert featurizer.table_columns(items_of(frame)) is None
 
     items, by_mail = items_of(frame), (frame.channel == "mail").to_numpy().astype(int)
     for truth in (by_mail, 2 * topics + by_mail):
