@@ -219,7 +219,8 @@ def test_pandas_labels_join_by_index_or_are_refused():
     assert quick().fit(frame, VOTES, gold={"row 0": gold.iloc[0]}).labels_[0] == gold.iloc[0]
     assert model.labels_[[0, 1, 2, -2, -1]].tolist() == gold.iloc[[0, 1, 2, -2, -1]].tolist()
     with pytest.raises(InputError, match="index are not in that of X"):
-        quick().fit(frame, pd.Series(TRUTH))
+        quick().fit(frame, pd.Series(TRUTH, range(1, 601)))
+    assert (quick().fit(frame, pd.Series(TRUTH)).labels_ == TRUTH).mean() > 0.99
     with pytest.raises(InputError, match="two different labels"):
         quick().fit(X, gold=pd.DataFrame({"first": TRUTH, "second": gold.to_numpy()}))
 

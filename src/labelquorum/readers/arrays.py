@@ -251,6 +251,8 @@ class Arguments:
             return np.arange(n_rows)
         remedy = f"To join {name} by position instead, pass it as an array."
         keys = pd.RangeIndex(n_items) if self.aligned_to is None else self.aligned_to
+        if index.equals(pd.RangeIndex(n_items)) and not index.isin(keys).all():
+            return np.arange(n_items)  # pandas numbered these rows, and they name none of X's
         refuse(keys[keys.duplicated()], name, "X has another index, which repeats values", remedy)
         rows = keys.get_indexer(index)
         refuse(index[rows < 0], name, "values of its index are not in that of X", remedy)
