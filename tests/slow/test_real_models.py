@@ -21,8 +21,9 @@ pytestmark = pytest.mark.slow
 
 def test_class_names_alone_label_texts():
     texts, truth = planted.texts()
-    model = QuorumClassifier(["football", "cooking", "astronomy"]).fit(texts)
-    assert (model.labels_ == model.classes_[truth]).mean() > 0.95
+    names = np.array(["football", "cooking", "astronomy"])
+    model = QuorumClassifier(names.tolist()).fit(texts)
+    assert (model.labels_ == names[truth]).mean() > 0.95
     assert model.predict(["Bake the bread with butter", "A rocket to the moon"]).tolist() == [
         "cooking",
         "astronomy",
