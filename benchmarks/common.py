@@ -113,12 +113,9 @@ def with_labels(run, gold=(), votes=None, named=False, clusters=False, items=Non
     if votes is False:
         votes = opinions.votes.from_sources([])
     changes = {"gold": labels, "votes": opinions.votes if votes is None else votes}
-    changes["descriptions"] = run.descriptions if named else None
+    changes |= {"descriptions": run.descriptions if named else None, "named": not clusters}
     if clusters:
-        changes |= {
-            "classes": [f"cluster_{k}" for k in range(len(opinions.classes))],
-            "named": False,
-        }
+        changes["classes"] = [f"cluster_{k}" for k in range(len(opinions.classes))]
     return Fit(run.options, items or run.items, replace(opinions, **changes))
 
 
