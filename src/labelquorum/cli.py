@@ -21,6 +21,7 @@ FLAGS = {
     "out": "The folder or URL for the results.",
     "model": "A run's out folder or URL, or an MLflow URI such as models:/name@alias.",
     "classes": "A count, names joined by commas, or a table with name and description.",
+    "other": "The name of a class for the items that fit no other.",
     "seed": "Fixes the holdout, the sources and the training.  [default: 0]",
     "holdout": "Share of the items kept out of fitting.  [default: 0]",
     "features": "A .npy or .npz file with a row per item, used instead of an encoder.",
@@ -33,9 +34,11 @@ FLAGS = {
     "text": "A column of text. May be repeated.",
     "sheet": "The sheet of an xlsx file.",
     "votes": "Columns or files of votes, joined by commas. May be repeated.",
-    "gold": "A column or a file of trusted labels. May be repeated.",
+    "gold": "Trusted labels: a column, a file or an out folder. May be repeated.",
     "candidates": "A file of labels that say: one of these.",
     "coverage": "The share of label sets that hold the true label.  [default: 0.9]",
+    "accept": "Mark the labels that can be used unseen, so that this share of them is right.",
+    "review": "How many rows the next review holds.",
     "truth": "A column or a file of answers, which only score.",
     "rules": "A YAML file of keyword and regex rules.",
     "device": "auto, cpu or cuda.  [default: auto]",
@@ -44,7 +47,7 @@ FLAGS = {
 LISTS = ("text", "votes", "gold", "classes", "sources", "methods")  # repeating one adds to it
 SINGLE_INPUTS = ("features", "candidates", "truth", "rules")  # repeating one would drop a file
 READING = "out features id text sheet votes coverage truth device scheduler"
-FITTING = f"{READING} classes seed holdout encoder sources gold candidates rules"
+FITTING = f"{READING} classes other seed holdout encoder sources gold candidates rules"
 conf_source_option = click.option(
     "--conf-source",
     type=click.Path(exists=True, file_okay=False, resolve_path=True),
@@ -105,14 +108,14 @@ def main() -> None:
 
 
 @main.command()
-@_pipeline_options(f"{FITTING} method")
+@_pipeline_options(f"{FITTING} method accept review")
 def run(**options: Any) -> None:
     """Label DATA: a folder of tables, one table, or a folder of images."""
     _run_pipeline("__default__", **options)
 
 
 @main.command()
-@_pipeline_options(f"{READING} model", required="out model")
+@_pipeline_options(f"{READING} model accept", required="out model")
 def score(**options: Any) -> None:
     """Label the batch DATA with a stored model, without refitting."""
     _run_pipeline("score", **options)

@@ -45,9 +45,10 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     ----------
     classes : a count, a list of names, or a mapping from names to descriptions. By default, the
         labels in the votes, the rules and the gold.
+    other : the label of a class for the items that fit no other.
     rules : the path of a YAML file, or a list of mappings with the same fields.
     text, columns : the columns of a DataFrame that are its text and its features.
-    method, sources, encoder, abstain, unknown_votes, holdout, device : as in the command.
+    method, sources, encoder, abstain, unknown_votes, holdout, accept, device : as in the command.
     idnc, ccnc : mappings of the settings to change.
     random_state : int, RandomState or None.
 
@@ -67,6 +68,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self,
         classes: Any = None,
         *,
+        other: Any = None,
         method: str = "quorum",
         sources: str | Sequence[str] = "default",
         encoder: str | None = None,
@@ -76,12 +78,14 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         abstain: Any = None,
         unknown_votes: str = "error",
         holdout: float = 0.0,
+        accept: float | None = None,
         idnc: Mapping[str, Any] | None = None,
         ccnc: Mapping[str, Any] | None = None,
         device: str = "auto",
         random_state: Any = 0,
     ) -> None:
         self.classes = classes
+        self.other = other
         self.method = method
         self.sources = sources
         self.encoder = encoder
@@ -91,6 +95,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self.abstain = abstain
         self.unknown_votes = unknown_votes
         self.holdout = holdout
+        self.accept = accept
         self.idnc = idnc
         self.ccnc = ccnc
         self.device = device
@@ -230,6 +235,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         values["seed"] = seed if is_seed else check_random_state(seed).randint(2**31)
         if declared is not None:
             values["classes"] = [as_text(name) for name in declared]
+        values["other"] = as_text(self.other)
         values["rules"] = fspath(self.rules) if isinstance(self.rules, str | PathLike) else None
         return parse_parameters({name: v for name, v in values.items() if v is not None})
 

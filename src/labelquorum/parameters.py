@@ -22,6 +22,8 @@ class Parameters(InputOptions):
     methods: Names = Field(COMPARED)
     seeds: int = Field(3, ge=1)
     per_class: bool = False
+    accept: float | None = Field(None, gt=0, lt=1)
+    review: int | None = Field(None, ge=0)
     encoder: str | None = None
     sources: Names = Field(["default"])
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")

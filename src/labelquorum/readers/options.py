@@ -33,6 +33,7 @@ class InputOptions(BaseModel):
 
     data: str = Field(default=SAMPLE_DATA, min_length=1)
     classes: int | str | list[str] | None = None
+    other: Name | None = None
     features: str | None = None
     id: str | None = None
     text: Names | None = None
