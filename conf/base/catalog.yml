@@ -60,6 +60,12 @@ quorum:
   versioned: true
   metadata: {kedro-viz: {layer: model_input}}
 
+llm_usage:
+  type: json.JSONDataset
+  filepath: 05_model_input/llm_usage.json
+  versioned: true
+  metadata: {kedro-viz: {layer: model_input}}
+
 corrected_votes:
   type: labelquorum.project.datasets.RecordDataset
   record: labelquorum.data.votes.Votes
@@ -212,6 +218,11 @@ scorer:
   type: MemoryDataset
   copy_mode: assign
   metadata: {kedro-viz: {layer: models}}
+
+batch_answers:
+  type: MemoryDataset
+  copy_mode: assign
+  metadata: {kedro-viz: {layer: model_output}}
 
 batch_labels:
   type: labelquorum.project.datasets.PartsDataset

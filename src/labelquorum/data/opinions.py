@@ -1,7 +1,7 @@
 """What the user knows already: the classes, votes, gold and candidates."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from labelquorum.data.names import class_key
 from labelquorum.data.rules import Rule
 from labelquorum.data.votes import Votes
 from labelquorum.errors import examples, refuse
+
+NO_ROWS = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,16 @@ class Opinions:
     rules: list[Rule]  # their votes are among `votes`
     candidates: Candidates | None = None  # those that train, on fitted items only
     calibration_candidates: Candidates | None = None
+    # What the reviews show besides their answers.
+    round: int = 0  # the last that was answered
+    passed_over: np.ndarray = field(default_factory=NO_ROWS.copy)  # rows seen, but not labelled
+    skipped: np.ndarray = field(default_factory=NO_ROWS.copy)  # those that were to calibrate
+    caveats: list[str] = field(default_factory=list)  # on the sample that calibrates, as sentences
+
+    @property
+    def answers(self) -> np.ndarray:
+        """The (N,) gold of either use, or -1."""
+        return np.maximum(self.gold, self.calibration)
 
     def evidence(self, votes: Votes, held_out: np.ndarray) -> Evidence:
         """Return what trains, with `votes` in place of the user's own."""

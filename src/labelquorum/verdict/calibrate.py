@@ -70,3 +70,20 @@ def predict_run(
     prediction.sets[golden] = one_hot(opinions.gold[golden], probabilities.shape[1])
     prediction.confidence[golden] = 1
     return prediction
+
+
+def with_answers(prediction: Prediction, opinions: Opinions) -> Prediction:
+    """Return the prediction to deliver, in which the gold that calibrates is taken as true too.
+
+    Only the `prediction` without those answers can be scored by them.
+    """
+    rows = np.flatnonzero(opinions.calibration >= 0)
+    if not len(rows):
+        return prediction
+    marks = one_hot(opinions.calibration[rows], prediction.probabilities.shape[1])
+    changes = {}
+    for name, value in {"probabilities": marks, "sets": marks, "confidence": 1}.items():
+        if getattr(prediction, name) is not None:
+            changes[name] = getattr(prediction, name).copy()
+            changes[name][rows] = value
+    return replace(prediction, **changes)
