@@ -1,7 +1,7 @@
 """The whole way from items to the classifier's input, fitted once and stored with the model."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,8 +18,16 @@ from labelquorum.common.seeds import derive_seed, seeded
 from labelquorum.data.items import Items, Matrix
 from labelquorum.data.opinions import Opinions
 from labelquorum.encoders import dgi, simclr
+from labelquorum.encoders.languages import (
+    MIXED,
+    Languages,
+    in_words,
+    languages_of,
+    multilingual_share,
+)
 from labelquorum.encoders.pretrained import (
     IMAGE_MODEL,
+    MULTILINGUAL_MODEL,
     TEXT_MODEL,
     Pretrained,
     encode_images,
@@ -60,6 +68,14 @@ class Featurizer:
     dgi: np.ndarray | None = None
     gain: float = 1.0
     table: TableEncoder | None = None
+    languages: Languages = field(default_factory=dict)  # of the fitted texts
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence that names the encoder of the texts and their languages, if there are any."""
+        if self.pretrained is None or not in_words(self.languages):
+            return []
+        return [f"The texts ({in_words(self.languages)}) are encoded by {self.pretrained.name}."]
 
     def __call__(self, items: Items, device: str = "cpu") -> np.ndarray:
         """Return (N, D) features. A row depends on its item and its graph neighbours alone."""
@@ -155,7 +171,9 @@ def fit_featurizer(
     view of images. `overwrite` lets the features take the memory of the items' vectors.
     """
     with seeded(derive_seed(seed, "embed"), device):
-        fitted, parts, words, likeness = _with_encoder(items, encoder, device), [], None, None
+        described = opinions.descriptions if opinions else None
+        fitted = _with_encoder(items, encoder, described or [], device)
+        parts, words, likeness = [], None, None
         if _has_vectors(items):
             vectors = fitted.vectors(items, device)
             fitted = _fit_main(fitted, vectors, items)
@@ -206,7 +224,8 @@ def _fit_main(fitted: Featurizer, vectors: Matrix, items: Items) -> Featurizer:
     else:
         fitted = replace(fitted, scaling=Scaling.fit(dense(seen)))
     if items.texts is not None:
-        fitted = replace(fitted, words=Words.fit([items.texts[row] for row in rows]))
+        texts = [items.texts[row] for row in rows]
+        fitted = replace(fitted, words=Words.fit(texts, fitted.languages))
     return replace(fitted, width=vectors.shape[1])
 
 
@@ -219,13 +238,20 @@ def _tally(items: Items, opinions: Opinions | None) -> np.ndarray | None:
     return tally if tally.any() else None
 
 
-def _with_encoder(items: Items, encoder: str | None, device: str) -> Featurizer:
+def _with_encoder(
+    items: Items, encoder: str | None, descriptions: list[str], device: str
+) -> Featurizer:
     needs = {"dgi": items.edges, "simclr": items.images}
     if encoder and needs.get(encoder, items.texts or items.images) is None:
         raise InputError(f"encoder={encoder} does not apply to {items.kind}")
     name = None if encoder == "dgi" else encoder
-    if items.vectors is None and items.texts is not None:
-        return Featurizer(items.kind, Pretrained.find(name or TEXT_MODEL, "text"))
+    if items.texts is not None:
+        texts = [items.texts[row] for row in items.visible]
+        languages = languages_of(texts)
+        if items.vectors is not None:
+            return Featurizer(items.kind, languages=languages)
+        model = Pretrained.find(name or default_text_model(texts, descriptions), "text")
+        return Featurizer(items.kind, model, languages=languages)
     if items.vectors is None and items.images is not None:
         if name == "simclr":
             return Featurizer(
@@ -233,6 +259,14 @@ def _with_encoder(items: Items, encoder: str | None, device: str) -> Featurizer:
             )
         return Featurizer(items.kind, Pretrained.find(name or IMAGE_MODEL, "images"))
     return Featurizer(items.kind)
+
+
+def default_text_model(texts: list[str], descriptions: list[str]) -> str:
+    """Return the English model, unless many of the texts or the class descriptions need another."""
+    # Class names are few and short, so the bar is higher for them.
+    has_foreign_names = multilingual_share(descriptions) > 0.5
+    is_foreign = multilingual_share(texts) >= MIXED or has_foreign_names
+    return MULTILINGUAL_MODEL if is_foreign else TEXT_MODEL
 
 
 def _likeness(
@@ -244,9 +278,10 @@ def _likeness(
     device: str,
 ) -> np.ndarray:
     """Return the (N, C) cosine of each text to each description."""
-    name = TEXT_MODEL if encoder in (None, "dgi") else encoder
-    model = fitted.pretrained or Pretrained.find(str(name), "text")
-    if fitted.pretrained is None:
+    model = fitted.pretrained
+    if model is None:
+        name = None if encoder == "dgi" else encoder
+        model = Pretrained.find(name or default_text_model(texts, descriptions), "text")
         # Ready-made vectors serve only if a few of them show that this model made them.
         by_length = np.argsort([len(text) for text in texts])
         probes = by_length[np.linspace(0, len(texts) // 4, 16, dtype=int)]

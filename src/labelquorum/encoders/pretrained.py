@@ -22,6 +22,7 @@ from labelquorum.readers.images import content_of, open_image
 from labelquorum.storage.cache import cached
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 IMAGE_MODEL = "facebook/dinov2-small"
 BATCH_TOKENS, CPU_IMAGES = 1024, 4  # small enough for a layer's activations to stay in cache
 USUAL_SIDE = 224  # pixels, for a model that takes any size

@@ -7,6 +7,8 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 
 from labelquorum.common.geometry import sample_rows
+from labelquorum.encoders.languages import Languages, stop_words
+from labelquorum.encoders.splitting import Splitter
 from labelquorum.encoders.vectors import Projection
 
 MAX_WORDS = 30_000
@@ -18,28 +20,34 @@ TOPICS = 128
 class Words:
     vocabulary: list[str]
     projection: Projection
+    splitter: Splitter | None = None  # formats 1 to 3 have none, and split as scikit-learn does
 
     @classmethod
-    def fit(cls, texts: list[str]) -> "Words | None":
+    def fit(cls, texts: list[str], languages: Languages) -> "Words | None":
         """Fit on the texts. Return None where too few words recur to say anything."""
         texts = [texts[row] for row in sample_rows(len(texts), 100_000)]
+        left_out = stop_words(languages)
+        splitter = Splitter.fit(texts, left_out)
+
+        def content_words(text: str) -> list[str]:
+            return [word for word in splitter(text) if word not in left_out]
+
         counter = CountVectorizer(
-            min_df=2, max_df=0.5, stop_words="english", max_features=MAX_WORDS
+            analyzer=content_words, min_df=2, max_df=0.5, max_features=MAX_WORDS
         )
         try:
             counts = _damped(counter.fit_transform(texts))
         except ValueError:  # no word is left
             return None
         vocabulary = counter.get_feature_names_out().tolist()
-        return (
-            cls(vocabulary, Projection.fit(counts, TOPICS))
-            if len(vocabulary) >= MIN_WORDS
-            else None
-        )
+        if len(vocabulary) < MIN_WORDS:
+            return None
+        return cls(vocabulary, Projection.fit(counts, TOPICS), splitter)
 
     def count(self, texts: list[str]) -> sp.csr_array:
         """Return, as (N, W), 1 + the logarithm of each word's count."""
-        return _damped(CountVectorizer(vocabulary=self.vocabulary).transform(texts))
+        counter = CountVectorizer(analyzer=self.splitter or "word", vocabulary=self.vocabulary)
+        return _damped(counter.transform(texts))
 
 
 def _damped(counts: sp.spmatrix) -> sp.csr_array:
