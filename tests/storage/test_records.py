@@ -1,10 +1,13 @@
+import gc
 import json
+import weakref
 from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from labelquorum.correction.folds import Unseen
 from labelquorum.storage.records import ARRAYS, FIELDS, load_record, save_record
 
 
@@ -76,3 +79,15 @@ def test_a_changed_field_is_noticed_and_changed_line_endings_are_not(whole, tmp_
     path.write_text(json.dumps(json.loads(path.read_text()) | {"first.name": "another"}))
     with pytest.raises(ValueError, match="checksum"):
         load_record(Whole, path.parent)
+
+
+def test_saving_keeps_no_array_alive(tmp_path):
+    record = Unseen(np.zeros((3, 2), np.float32))
+    array = weakref.ref(record.logits)
+    gc.disable()
+    try:
+        save_record(record, tmp_path / "record")
+        del record
+        assert array() is None
+    finally:
+        gc.enable()

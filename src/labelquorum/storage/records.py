@@ -41,13 +41,13 @@ def save_record(record: Any, folder: Path, *, checksum: bool = True) -> None:
             arrays.update(_dense_parts(path, value))
         else:
             plain[path] = value
-    text = json.dumps(plain, indent=1, default=as_json)
+    # With an indent, json's encoder is a reference cycle, which would keep the arrays in memory.
+    plain = json.loads(json.dumps(plain, default=as_json))
     folder.mkdir(parents=True)
     save_file(arrays, folder / ARRAYS)
     if checksum:
-        plain = json.loads(text)
-        text = json.dumps(plain | {CHECKSUM: _checksum(plain, folder)}, indent=1)
-    (folder / FIELDS).write_text(text)
+        plain[CHECKSUM] = _checksum(plain, folder)
+    (folder / FIELDS).write_text(json.dumps(plain, indent=1))
     (folder / ARRAYS).chmod((folder / FIELDS).stat().st_mode)  # safetensors leaves it private
 
 
