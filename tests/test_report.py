@@ -23,7 +23,13 @@ def test_corrections_show_what_changed_and_towards_what():
     assert corrections(VOTES, VOTES, labels) == {}
 
 
-def test_the_margin_of_the_estimated_accuracy_holds_the_real_one():
+def test_the_interval_of_the_estimated_accuracy_holds_the_real_one():
     samples = np.random.default_rng(0).random((1000, 200)) < 0.8
-    estimates, margins = np.transpose([[*estimate_accuracy(right).values()] for right in samples])
-    assert (np.abs(estimates - 0.8) <= margins).mean() == pytest.approx(0.95, abs=0.02)
+    *_, lower, upper = np.transpose([[*estimate_accuracy(right).values()] for right in samples])
+    assert ((lower <= 0.8) & (upper >= 0.8)).mean() == pytest.approx(0.95, abs=0.02)
+
+
+def test_skipped_rows_may_all_be_wrong():
+    found = estimate_accuracy(np.ones(900, bool), skipped=100)
+    assert found["estimated_accuracy_lower"] < 0.9
+    assert found["estimated_accuracy_upper"] == 1

@@ -39,6 +39,7 @@ def test_labels(project, first):
         "label",
         "confidence",
         "held_out",
+        "origin",
         *(f"p_{name}" for name in classes),
     ]
     assert labels.id.tolist() == project.items.id.tolist()

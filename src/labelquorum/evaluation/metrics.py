@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
+from scipy.stats import binomtest
 from sklearn.metrics import f1_score, normalized_mutual_info_score
 
 from labelquorum.common.geometry import one_hot
@@ -14,6 +15,7 @@ from labelquorum.data.opinions import Opinions, are_named, class_indices
 from labelquorum.data.votes import Votes
 from labelquorum.errors import InputError, examples
 from labelquorum.uncertainty.prediction import Prediction
+from labelquorum.verdict.calibrate import with_answers
 
 MAX_CODE = 2**31
 
@@ -85,6 +87,8 @@ def score_prediction(
     truth = as_labels(truth[known], prediction.labels[known], named)[fresh[known]]
     right = prediction.labels[fresh] == truth
     scores["calibration_error"] = calibration_error(prediction.confidence[fresh, 0], right)
+    if prediction.accepted is not None and prediction.accepted[fresh].any():
+        scores["accepted_accuracy"] = float(right[prediction.accepted[fresh]].mean())
     if prediction.sets is not None:
         sets = prediction.sets[fresh]
         scores["coverage"] = float((sets * one_hot(truth, sets.shape[1])).sum(1).mean())
@@ -98,7 +102,8 @@ def score_labels(labels: pd.DataFrame, classes: list[str], truth: np.ndarray) ->
     if "label_set" in labels:
         members, sets = labels["label_set"].explode(), np.zeros(probabilities.shape, bool)
         sets[members.index, pd.Index(classes).get_indexer(members)] = True
-    prediction = Prediction(probabilities, labels[["confidence"]].to_numpy(), sets)
+    accepted = labels["accepted"].to_numpy() if "accepted" in labels else None
+    prediction = Prediction(probabilities, labels[["confidence"]].to_numpy(), sets, accepted)
     return score_prediction(prediction, truth, are_named(classes), np.zeros(len(truth), bool))
 
 
@@ -109,11 +114,20 @@ def score_sources(votes: Votes, truth: np.ndarray, named: bool) -> dict[str, dic
     return {name: found for name, found in zip(votes.names, scores, strict=True) if found}
 
 
-def estimate_accuracy(right: np.ndarray) -> dict[str, float]:
-    """Return a random sample's accuracy, and half the width of Agresti and Coull's 95% interval."""
-    centre = (right.sum() + 2) / (len(right) + 4)
-    margin = 1.96 * np.sqrt(centre * (1 - centre) / (len(right) + 4))
-    return {"estimated_accuracy": float(right.mean()), "estimated_accuracy_margin": float(margin)}
+def estimate_accuracy(right: np.ndarray, skipped: int = 0) -> dict[str, float]:
+    """Return a random sample's accuracy, Wilson's 95% interval, and the margin that spans it.
+
+    The interval allows for the `skipped` rows to be all wrong, or all right.
+    """
+    hits, size, accuracy = int(right.sum()), len(right) + skipped, float(right.mean())
+    lower = float(binomtest(hits, size).proportion_ci(method="wilson").low)
+    upper = float(binomtest(hits + skipped, size).proportion_ci(method="wilson").high)
+    return {
+        "estimated_accuracy": accuracy,
+        "estimated_accuracy_margin": max(accuracy - lower, upper - accuracy),
+        "estimated_accuracy_lower": lower,
+        "estimated_accuracy_upper": upper,
+    }
 
 
 def score_run(
@@ -123,21 +137,27 @@ def score_run(
     truth: np.ndarray,
     opinions: Opinions,
 ) -> dict[str, Any]:
-    """Return the scores of `metrics.json`. Without truth, there are only those that need none."""
-    labels, named, majority, scores = prediction.labels, opinions.named, votes.majority(), {}
+    """Return the scores of `metrics.json`. Without truth, there are only those that need none.
+
+    The fitted items are scored as they are delivered, with every answer in place. The held-out ones
+    are scored as the model labels them.
+    """
+    delivered = with_answers(prediction, opinions)
+    labels, named, majority, scores = delivered.labels, opinions.named, votes.majority(), {}
     if len(votes.voted):
         scores["agreement"] = float((labels == majority)[votes.voted].mean())
-    if prediction.sets is not None:
-        scores["mean_set_size"] = float(prediction.sets.sum(1).mean())
+    if delivered.sets is not None:
+        scores["mean_set_size"] = float(delivered.sets.sum(1).mean())
     sampled = opinions.calibration >= 0
     if sampled.any():
-        scores |= estimate_accuracy(labels[sampled] == opinions.calibration[sampled])
+        right = prediction.labels[sampled] == opinions.calibration[sampled]
+        scores |= estimate_accuracy(right, len(opinions.skipped))
     if (truth < 0).all():
         return scores
     on_fitted, told = np.where(held_out, -1, truth), sampled | (opinions.gold >= 0)
     if opinions.calibration_candidates:
         told[opinions.calibration_candidates.item] = True
-    result = score_prediction(prediction, on_fitted, named, told)
+    result = score_prediction(delivered, on_fitted, named, told)
     held = score_prediction(prediction, np.where(held_out, truth, -1), named, told)
     fitted = {
         "result": result,

@@ -22,7 +22,11 @@ from labelquorum.reporting.report import write_report
 from labelquorum.reporting.spreadsheet import labelled_original
 from labelquorum.review.rows import review_table
 from labelquorum.uncertainty.prediction import Prediction, labels_table
+from labelquorum.verdict.calibrate import with_answers
+from labelquorum.verdict.decisions import Decisions
 from labelquorum.verdict.verdict import Verdict
+
+USUAL_LEVEL = 0.95  # at which a run without `accept` counts the labels that it could accept
 
 
 def check_truth(
@@ -50,11 +54,15 @@ def tabulate(
 ) -> dict[str, pd.DataFrame]:
     words, n_fitted = model.featurizer.words, int((~items["held_out"]).sum())
     vocabulary, classes = words.vocabulary if words else None, model.classes
+    decisions = Decisions(verdict, opinions.renamed(classes), items["held_out"].to_numpy())
+    delivered, shares = with_answers(prediction, decisions.opinions), decisions.class_shares()
     return {
-        "labels": labels_table(items, classes, prediction),
+        "labels": labels_table(items, classes, delivered, opinions.answers >= 0),
         "sources": tables.sources_table(quorum, training["gamma"], verdict, classes, n_fitted),
         "confusions": tables.confusions_table(quorum, verdict, classes),
-        "classes": tables.classes_table(items, embedding, vocabulary, classes, verdict),
+        "classes": tables.classes_table(
+            items, embedding, vocabulary, classes, delivered.labels, shares
+        ),
         "review": review_table(
             attributes.with_table(items),
             embedding,
@@ -73,16 +81,23 @@ def score(
     opinions: Opinions,
     quorum: Quorum,
     prediction: Prediction,
-    class_names: list[str],
+    model: Model,
     guarantee: dict[str, Any],
     truth: pd.DataFrame,
     verdict: Verdict,
     input_notes: list[str],
+    accept: float | None,
 ) -> dict[str, Any]:
     held_out, codes = items["held_out"].to_numpy(), truth["truth"].to_numpy()
-    opinions = opinions.renamed(class_names)
-    scores = score_run(prediction, quorum.votes, held_out, codes, opinions)
-    return scores | {"guarantee": guarantee, "voices": verdict.weights, "input": input_notes}
+    opinions = opinions.renamed(model.classes)
+    decisions = Decisions(verdict, opinions, held_out)
+    return score_run(prediction, quorum.votes, held_out, codes, opinions) | {
+        "guarantee": guarantee,
+        "acceptance": decisions.acceptance(accept or USUAL_LEVEL) | {"marked": accept is not None},
+        "caveats": opinions.caveats,
+        "voices": verdict.weights,
+        "input": [*input_notes, *model.featurizer.notes],
+    }
 
 
 def draw(
@@ -116,7 +131,7 @@ READ = ["items", "attributes", "opinions"]
 TABULATED = wired(
     [*READ, "embedding", "quorum", "model", "training", "verdict", "prediction"], ["seed"]
 )
-SCORED = ["items", "opinions", "quorum", "prediction", "class_names", "guarantee", "truth"]
+SCORED = ["items", "opinions", "quorum", "prediction", "model", "guarantee", "truth"]
 SCORED += ["verdict", "input_notes"]
 DRAWN = ["embedding", "opinions", "class_names", "prediction", "truth", "items"]
 PLOTS = ["item_map", "calibration_plot", "loss_curves"]
@@ -126,7 +141,7 @@ NODES = [
     Node(check_truth, wired(READ, INPUT_OPTIONS), "truth", name="check_truth"),
     Node(tabulate, TABULATED, TABLES, name="tabulate"),
     Node(labelled_original, ["original", "labels"], "labelled_original", name="hand_back"),
-    Node(score, SCORED, "scores", name="evaluate"),
+    Node(score, wired(SCORED, ["accept"]), "scores", name="evaluate"),
     Node(draw, [*DRAWN, "idnc_curves", "ccnc_curves"], PLOTS, name="draw"),
     Node(write_report, wired(REPORTED), "report", name="report"),
 ]

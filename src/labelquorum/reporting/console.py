@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from labelquorum.evaluation.comparison import summary
+from labelquorum.uncertainty.acceptance import explain_acceptance
 from labelquorum.uncertainty.prediction import explain
 
 MAX_SOURCES = 12
@@ -49,6 +50,7 @@ def show_summary(
     agreement = metrics.get("agreement")
     if agreement:
         _print(f"It agrees with the majority vote on {agreement:.1%} of the voted items.")
+    _print(*explain_acceptance(metrics["acceptance"]), *map(_printable, metrics["caveats"]))
     _print(*explain(metrics["guarantee"]), f"Results: {folder}")
 
 
@@ -89,6 +91,8 @@ def show_batch(metrics: dict[str, Any], folder: str) -> None:
     _print(f"Labelled {metrics['items']:,} items in {sum(metrics['seconds'].values()):.1f} s.")
     if "accuracy" in metrics:
         _print(f"Against the truth, {metrics['accuracy']:.1%} are right.")
+    if "acceptance" in metrics:
+        _print(*explain_acceptance(metrics["acceptance"]))
     drift = metrics["drift"]
     if drift:
         confidence = drift["confidence"]
@@ -99,7 +103,8 @@ def show_batch(metrics: dict[str, Any], folder: str) -> None:
         )
     if drift and drift["drifted"]:
         drifted = ", ".join(drift["drifted"]).replace("_", " ")
-        _print(f"The batch has DRIFTED in {drifted}: its labels and sets are less sure.")
+        _print(f"The batch has DRIFTED in {drifted}: no guarantee holds for it.")
+    _print(*map(_printable, drift.get("notes", [])))
     _print(*explain(metrics["guarantee"]), f"Results: {folder}")
 
 

@@ -58,10 +58,11 @@ def classes_table(
     embedding: Embedding,
     vocabulary: list[str] | None,
     classes: list[str],
-    verdict: Verdict,
+    labels: np.ndarray,
+    class_shares: Mapping[str, np.ndarray],
 ) -> pd.DataFrame:
-    """Return each class with its size, its most telling words and its most typical items."""
-    labels = verdict.probabilities.argmax(1)
+    """Return each class with its size, its most telling words, its most typical items and its
+    share."""
     table = pd.DataFrame({"label": classes, "items": np.bincount(labels, minlength=len(classes))})
     if vocabulary and embedding.words is not None:
         mass = (embedding.words.T @ one_hot(labels, len(classes))).T
@@ -74,5 +75,6 @@ def classes_table(
         ]
     typical = typical_items(embedding, labels, len(classes), 5)
     return table.assign(
-        typical_ids=[", ".join(map(str, items["id"].iloc[rows])) for rows in typical]
+        typical_ids=[", ".join(map(str, items["id"].iloc[rows])) for rows in typical],
+        **class_shares,
     )

@@ -1,7 +1,7 @@
 """Split conformal prediction, from gold or from candidate sets."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,10 +19,10 @@ def conformity(probabilities: np.ndarray) -> np.ndarray:
     return scores
 
 
-def labels_needed(coverage: float) -> int:
-    """Return the least number of labels. With fewer, only the set of all classes keeps the
-    promise."""
-    return math.ceil((1 - ROUNDING) / (1 - coverage)) - 1
+def labels_needed(coverage: float, skipped: int = 0) -> int:
+    """Return the least number of labels, beside the `skipped` rows. With fewer, only the set of all
+    classes keeps the promise."""
+    return math.ceil((skipped + 1 - ROUNDING) / (1 - coverage)) - 1 - skipped
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Calibration:
     label: np.ndarray  # (n,) the gold, or -1 for a candidate set
     confidence: np.ndarray  # (n,) the highest probability
     exact: bool = True  # whether their items were treated just as those that get the sets
+    # (s,) the highest probability of each row that was drawn with them, but that got no answer
+    skipped: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
     @classmethod
     def of(cls, probabilities: np.ndarray, labels: np.ndarray, exact: bool = True) -> "Calibration":
@@ -55,11 +57,15 @@ class Calibration:
         return [self.conformity]
 
     def sets(self, probabilities: np.ndarray, coverage: float, per_class: bool) -> np.ndarray:
-        """Return (N, C) boolean label sets. Ties are kept, which can only add coverage."""
+        """Return (N, C) boolean label sets. Ties are kept, which can only add coverage.
+
+        A skipped row counts as one whose set misses, whatever its class.
+        """
 
         def threshold(scores: np.ndarray) -> float:
-            missed = math.floor((len(scores) + 1) * (1 - coverage) + ROUNDING)
-            return np.r_[-np.inf, np.sort(scores), 2][missed]
+            unknown = np.full(len(self.skipped) + 1, -np.inf)
+            missed = math.floor((len(scores) + len(unknown)) * (1 - coverage) + ROUNDING)
+            return np.r_[unknown, np.sort(scores), 2][missed]
 
         groups = self.groups(probabilities.shape[1], per_class)
         return conformity(probabilities) >= np.array(list(map(threshold, groups)))

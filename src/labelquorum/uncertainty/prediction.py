@@ -15,6 +15,7 @@ class Prediction:
     probabilities: np.ndarray  # (N, C)
     confidence: np.ndarray  # (N, 1); once gold has calibrated it, (N, 3) with its bounds
     sets: np.ndarray | None = None  # (N, C) boolean
+    accepted: np.ndarray | None = None  # (N,) boolean, if `accept` was set
 
     @classmethod
     def of(
@@ -45,6 +46,7 @@ def guarantee(
             "labels": min(map(len, calibration.groups(n_classes, per_class))),
             "from": "gold" if calibration.has_gold else "candidates",
             "exact": calibration.exact,
+            "skipped": len(calibration.skipped),
         }
         for kind, calibration in calibrations.items()
         if calibration
@@ -55,7 +57,7 @@ def guarantee(
 
 def explain(promised: dict[str, Any]) -> list[str]:
     """Return a guarantee in words, for the summary and the report."""
-    how = "fill in the random rows of review.csv (use = calibrate), and pass it back as gold."
+    how = "fill in the review's random rows (use = calibrate), and pass it back as gold."
     if not promised:
         return [
             "Confidence is not calibrated, and no coverage is promised. "
@@ -64,7 +66,8 @@ def explain(promised: dict[str, Any]) -> list[str]:
     lines, each = [], " of each class" if promised["per_class"] else ""
     for kind, basis in promised["items"].items():
         items = "fitted items" if kind == "fitted" else "held-out and new items"
-        count, needed = basis["labels"], promised["labels_needed"]
+        count, skipped = basis["labels"], basis["skipped"]
+        needed = labels_needed(promised["level"], skipped)
         level = f"{100 * promised['level']:g}%{each}"
         if count >= needed:
             strength = "guaranteed" if basis["exact"] else "approximately"
@@ -75,8 +78,9 @@ def explain(promised: dict[str, Any]) -> list[str]:
             )
         else:
             full = "every class with fewer" if each else "every class"
+            why = f", as {skipped:,} skipped rows count as misses" if skipped else ""
             lines.append(
-                f"Covering {level} of {items} needs {needed} labels{each} that calibrate, and "
+                f"Covering {level} of {items} needs {needed} labels{each} that calibrate{why}, and "
                 f"there are {'as few as ' if each else ''}{count}: label_set holds {full}."
             )
     if all(basis["from"] == "gold" for basis in promised["items"].values()):
@@ -84,11 +88,21 @@ def explain(promised: dict[str, Any]) -> list[str]:
     return [*lines, f"Confidence is not calibrated. For that, {how}"]
 
 
-def labels_table(items: pd.DataFrame, classes: list[str], prediction: Prediction) -> pd.DataFrame:
+def labels_table(
+    items: pd.DataFrame,
+    classes: list[str],
+    prediction: Prediction,
+    is_answer: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """Return a row for each item. In a fit, `is_answer` marks the labels that people gave."""
     names, bounded = pa.array(classes), ["confidence", "confidence_lower", "confidence_upper"]
     table = {"id": items["id"].array, "label": names.take(prediction.labels).to_pandas().array}
     table |= dict(zip(bounded, prediction.confidence.T, strict=False))
     table["held_out"] = items["held_out"].array
+    if is_answer is not None:
+        table["origin"] = pa.array(["model", "gold"]).take(is_answer.astype(int)).to_pandas().array
+    if prediction.accepted is not None:
+        table["accepted"] = prediction.accepted
     sets = prediction.sets
     if sets is not None:
         starts = np.r_[0, sets.sum(1).cumsum()]
