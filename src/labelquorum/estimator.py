@@ -139,7 +139,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self.sources_ = sources_table(
             fit["quorum"], fit["training"]["gamma"], fit["verdict"], opinions.classes, n_fitted
         )
-        self.notes_ = folder.notes
+        self.notes_ = folder.notes + self.model_.featurizer.notes
         return self
 
     def predict_proba(self, X: Any, *, edges: Any = None) -> np.ndarray:
