@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from labelquorum.common.geometry import shares
@@ -36,8 +37,8 @@ class Votes:
         place = {name: index for index, name in enumerate(sorted(names))}
         source = np.array([place[name] for name in names], dtype=np.int64)[source]
         order = np.lexsort((source, item))
-        item, probabilities = item[order].astype(np.int64), probabilities[order].astype(np.float32)
-        return cls(list(place), n_items, item, source[order], probabilities)
+        item, probabilities = np.asarray(item, np.int64), np.asarray(probabilities, np.float32)
+        return cls(list(place), n_items, item[order], source[order], probabilities[order])
 
     @classmethod
     def from_columns(
@@ -52,7 +53,9 @@ class Votes:
         return parts[0].join(*parts[1:])
 
     def join(self, *others: "Votes") -> "Votes":
-        parts = [self, *others]
+        parts = [self, *(other for other in others if other.names)]
+        if len(parts) == 1:
+            return self
         firsts = np.cumsum([0] + [part.n_sources for part in parts[:-1]])
         return self.build(
             [name for part in parts for name in part.names],
@@ -109,11 +112,15 @@ class Votes:
 
     def where(self, kept: np.ndarray) -> "Votes":
         """Return the votes that a (V,) mask keeps."""
+        if kept.all():
+            return self
         item, source = self.item[kept], self.source[kept]
         return replace(self, item=item, source=source, probabilities=self.probabilities[kept])
 
     def without(self, names: Iterable[str]) -> "Votes":
         stays = ~np.isin(self.names, list(names))
+        if stays.all():
+            return self
         left = self.where(stays[self.source])
         kept = [name for name, stay in zip(self.names, stays, strict=True) if stay]
         return replace(left, names=kept, source=(stays.cumsum() - 1)[left.source])
@@ -125,6 +132,18 @@ class Votes:
         place = {name: index for index, name in enumerate(names)}
         source = np.array([place.get(name, -1) for name in self.names], np.int64)[self.source]
         return replace(self, names=names, source=source).where(source >= 0)
+
+    def sample(self, n_items: int, per_class: int, seed: int) -> "Votes":
+        """Return the votes on a random `n_items`, and on enough others that each class, by the
+        majority, keeps `per_class` items."""
+        if len(self.voted) <= n_items:
+            return self
+        shuffled = np.random.default_rng(seed).permutation(self.voted)
+        classes = pd.Series(self.tally().argmax(1)[shuffled])
+        chosen = np.zeros(self.n_items, bool)
+        chosen[shuffled[:n_items]] = True
+        chosen[shuffled[classes.groupby(classes).cumcount() < per_class]] = True
+        return self.where(chosen[self.item])
 
     def voted_by(self, names: list[str]) -> np.ndarray:
         """Return the items on which any of those sources votes."""

@@ -170,5 +170,6 @@ def encode_votes(folder: Folder, votes: pd.DataFrame, classes: list[str], where:
     refuse_votes(np.flatnonzero(left < -0.02), "a source's probabilities add up to more than 1")
     partial = np.flatnonzero(left > 1e-6)  # what is not assigned goes evenly to the other classes
     probabilities[partial] += left[partial] * shares(~listed[partial])
-    encoded = Votes.build(names, len(folder.ids), item, source, shares(probabilities))
+    probabilities /= probabilities.sum(1, keepdims=True).clip(1e-30)
+    encoded = Votes.build(names, len(folder.ids), item, source, probabilities)
     return encoded.where(encoded.probabilities.sum(1) > 0)

@@ -1,6 +1,6 @@
 """The forms in which the learners see the items."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,10 @@ class Views:
         return len(self.features)
 
     def take(self, rows: np.ndarray) -> "Views":
-        return Views(self.featurizer, self.items.take(rows), self.features[rows])
+        items = self.items
+        if not self.featurizer.has_narrow_vectors:  # which no view reads, and which may be large
+            items = replace(items, vectors=None)
+        return Views(self.featurizer, items.take(rows), self.features[rows])
 
     def __getitem__(self, name: str) -> Any:
         """Return a matrix with a row per item, or None if these items have no such view."""
