@@ -34,8 +34,10 @@ from labelquorum.readers.written import as_array, as_written, written_labels
 from labelquorum.reporting.tables import sources_table
 from labelquorum.scoring.saved import EstimatorState, load_state, save_estimator
 from labelquorum.stages import Fit
+from labelquorum.uncertainty.acceptance import acceptance, accepted_labels, explain_acceptance
 from labelquorum.uncertainty.conformal import Calibration
 from labelquorum.uncertainty.prediction import explain, guarantee
+from labelquorum.verdict.decisions import Decisions
 
 
 class QuorumClassifier(ClassifierMixin, BaseEstimator):
@@ -57,6 +59,8 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     classes_ : (C,) the labels as they were given, sorted; 0 to C - 1 for unnamed clusters.
     labels_ : (N,) each fitted item's label, which draws on its votes and gold too.
     label_distributions_ : (N, C) the probabilities behind `labels_`.
+    accepted_ : (N,) with `accept`, whether each of `labels_` can be used unseen.
+    shares_ : DataFrame with each class's `share`, `share_lower` and `share_upper`.
     sources_ : DataFrame with a row per source, as `sources.csv`.
     notes_ : sentences on how the input was read, such as the role of each column.
     model_ : the fitted `Model`.
@@ -139,7 +143,12 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self.sources_ = sources_table(
             fit["quorum"], fit["training"]["gamma"], fit["verdict"], opinions.classes, n_fitted
         )
+<<<<<<< ours
         self.notes_ = folder.notes + self.model_.featurizer.notes
+=======
+        self.notes_ = folder.notes
+        self._decide(Decisions(fit["verdict"], opinions, items.held_out), parameters.accept)
+>>>>>>> theirs
         return self
 
     def predict_proba(self, X: Any, *, edges: Any = None) -> np.ndarray:
@@ -203,6 +212,20 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         if not calibration.has_gold:
             raise InputError("candidates cannot calibrate confidence: call calibrate with gold")
         return calibration.confidences(self._probabilities(self._batch(X, edges)))
+
+    def predict_accepted(
+        self, X: Any, accept: float | None = None, *, edges: Any = None
+    ) -> np.ndarray:
+        """Return (N,) whether each label of `predict` can be used unseen: with 90% confidence, the
+        share `accept` of those is right. By default that is the estimator's own `accept`."""
+        calibration = self._calibration()
+        level = parse_parameters({"accept": self.accept if accept is None else accept}).accept
+        if level is None:
+            raise InputError("set accept, the share of the accepted labels that must be right")
+        probabilities = self._probabilities(self._batch(X, edges))
+        accepted = accepted_labels(calibration, probabilities, level, only_these=False)
+        _warn_if_none_accepted(acceptance(level, new=(calibration, accepted)))
+        return accepted
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a folder that `load` and `labelquorum score --model` read. Nothing is pickled."""
@@ -287,6 +310,13 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self.label_distributions_ = probabilities[:, self._order]
         self.labels_ = self.classes_[np.argsort(self._order)[probabilities.argmax(1)]]
 
+    def _decide(self, decisions: Decisions, accept: float | None) -> None:
+        self.shares_ = pd.DataFrame(decisions.class_shares(), self._values).iloc[self._order]
+        vars(self).pop("accepted_", None)
+        if accept:
+            self.accepted_ = decisions.accepted(accept)
+            _warn_if_none_accepted(decisions.acceptance(accept))
+
     def _names(self) -> list[str]:
         """Return the classes as the user writes them, as text and in the model's order."""
         return [str(as_text(value)) for value in self._values]
@@ -308,3 +338,8 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _warn_if_none_accepted(found: dict[str, Any]) -> None:
+    if found["items"] and found["accepted"] == found["answers"]:
+        warnings.warn(" ".join(explain_acceptance(found)), stacklevel=3)

@@ -36,9 +36,10 @@ from labelquorum.sources.plan import choose_sources, wanted_views
 from labelquorum.storage.runs import Runs
 from labelquorum.uncertainty.drift import Reference
 from labelquorum.uncertainty.prediction import Prediction, guarantee
-from labelquorum.verdict.calibrate import calibrating, calibrations, predict_run
+from labelquorum.verdict.calibrate import calibrating, predict_run
 from labelquorum.verdict.cluster_names import keep_names
 from labelquorum.verdict.confusions import fit_confusions
+from labelquorum.verdict.decisions import Decisions
 from labelquorum.verdict.fit import LabelFit
 from labelquorum.verdict.sample import Sample
 from labelquorum.verdict.verdict import Verdict, judge_sources, majority_shares, with_certainties
@@ -212,16 +213,19 @@ def calibrate(
     *,
     coverage: float,
     per_class: bool,
+    accept: float | None,
 ) -> tuple[Model, Prediction, dict[str, Any]]:
-    """Turn labels that did not train into prediction sets and calibrated confidence."""
+    """Turn labels that did not train into prediction sets, calibrated confidence and decisions."""
     model, held_out = uncalibrated_model, items.held_out
-    as_new = verdict.probabilities.copy()
-    as_new[calibrating(opinions, held_out)] = verdict.as_new
     opinions = opinions.renamed(model.classes)
-    fitted, new = calibrations(verdict.probabilities, as_new, opinions, held_out)
+    decisions = Decisions(verdict, opinions, held_out)
+    fitted, new = decisions.calibrations
+    prediction = predict_run(
+        verdict.probabilities, opinions, held_out, fitted, new, coverage, per_class
+    )
     return (
         replace(model, calibration=new),
-        predict_run(verdict.probabilities, opinions, held_out, fitted, new, coverage, per_class),
+        replace(prediction, accepted=decisions.accepted(accept) if accept else None),
         guarantee(len(model.classes), coverage, per_class, fitted=fitted, new=new),
     )
 
