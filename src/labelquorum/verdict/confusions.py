@@ -60,8 +60,9 @@ def fit_confusions(
     found, log_odds = _fit_one_accuracy(tally, voices, weights)
     weights = found if weights is None else weights
     belief = softmax(bounded(voices @ weights) + log_odds * tally, axis=1)
+    ceilings = _ceilings(votes, (voices @ weights).argmax(1))
     for round_ in range(1, ROUNDS + 1):
-        matrices = _matrices(votes, belief, independence)
+        matrices = _matrices(votes, belief, independence, ceilings)
         if round_ % REFIT_EVERY == 0:
             independence = dependence.independence(matrices, belief)
         evidence = np.log(matrices) * (independence * _narrowness(votes))[:, None, None]
@@ -116,7 +117,24 @@ def fit_to_belief(voices: np.ndarray, belief: np.ndarray, start: np.ndarray) -> 
     return minimize(cost, start, jac=True, bounds=bounds, options={"maxiter": 15}).x
 
 
-def _matrices(votes: Votes, belief: np.ndarray, independence: np.ndarray) -> np.ndarray:
+def _ceilings(votes: Votes, predicted: np.ndarray) -> np.ndarray:
+    """Return the (M,) highest accuracy that each source may be found to have.
+
+    EM would blame the features wherever they contradict a rule. But the better their (N,)
+    `predicted` classes know the rule's class, the more of those contradictions are the rule's errors.
+    """
+    agrees = predicted[votes.item] == votes.labels
+    by_class = np.bincount(votes.labels, minlength=votes.n_classes)
+    recall = np.bincount(votes.labels, agrees, votes.n_classes) / (by_class + PRIOR_VOTES)
+    known = np.nan_to_num(votes.mean_by_source(recall[votes.labels]))
+    agreed = np.bincount(votes.source, agrees, votes.n_sources) + PRIOR_VOTES * known
+    errors = (1 - agreed / (votes.counts + PRIOR_VOTES)) * known**2
+    return np.minimum(np.where(votes.one_sided, 1 - errors, 1), MAX_ACCURACY)
+
+
+def _matrices(
+    votes: Votes, belief: np.ndarray, independence: np.ndarray, ceilings: np.ndarray
+) -> np.ndarray:
     """Return (M, C, C) P(vote | class), by source, vote and class: the M step.
 
     Each matrix is shrunk towards the source's one accuracy and the errors that sources have in
@@ -126,7 +144,8 @@ def _matrices(votes: Votes, belief: np.ndarray, independence: np.ndarray) -> np.
     right = np.bincount(votes.source, votes.chance_right(belief), votes.n_sources)
     typical = right.sum() / len(votes.item)
     accuracy = (right + PRIOR_VOTES * typical) / (votes.counts + PRIOR_VOTES)
-    accuracy = accuracy.clip(1 / n_classes + 1e-3, MAX_ACCURACY).astype(np.float32)[:, None, None]
+    accuracy = np.minimum(accuracy, ceilings).clip(1 / n_classes + 1e-3)
+    accuracy = accuracy.astype(np.float32)[:, None, None]
     matrices = eye * accuracy + (1 - eye) * (1 - accuracy) / (n_classes - 1)
     varied = ~votes.one_sided & (votes.counts > 0)
     if not varied.any():
