@@ -44,10 +44,10 @@ def test_without_gold_nothing_is_promised_and_the_way_is_shown(plain):
     assert "coverage" not in plain.metrics
     for page in (plain.output, (plain.folder / "report.html").read_text()):
         assert "Confidence is not calibrated" in page
-        assert "review.csv (use = calibrate)" in page
+        assert "random rows (use = calibrate)" in page
 
 
-def test_the_reviews_random_rows_give_a_guarantee_and_change_no_label(hard, plain):
+def test_the_reviews_random_rows_give_a_guarantee_and_change_no_other_label(hard, plain):
     review = plain.csv("review")
     assert review.groupby("use").why.unique().map(list).to_dict() == {
         "calibrate": ["random"],
@@ -56,7 +56,13 @@ def test_the_reviews_random_rows_give_a_guarantee_and_change_no_label(hard, plai
     rows = review.id[review.use == "calibrate"].astype(int).to_numpy()
     results = hard("sampled", gold=calibrating(rows))
     labels, same = results.labels, ["label", "p_a", "p_b", "p_c"]
-    pd.testing.assert_frame_equal(labels[same], plain.labels[same], check_exact=True)
+    pd.testing.assert_frame_equal(
+        labels[same].drop(rows), plain.labels[same].drop(rows), check_exact=True
+    )
+    assert labels.label[rows].tolist() == NAMES[TRUTH[rows]].tolist()
+    assert set(labels.index[labels.origin == "gold"]) == set(rows)
+    classes, real = results.csv("classes"), np.bincount(TRUTH) / len(TRUTH)
+    assert ((classes.share_lower < real) & (real < classes.share_upper)).all()
     assert "90% of fitted items: guaranteed, from 175 gold" in results.output
     assert "90% of held-out and new items: approximately" in results.output
 
@@ -76,14 +82,14 @@ def test_the_reviews_random_rows_give_a_guarantee_and_change_no_label(hard, plai
 def test_held_out_gold_is_exact_for_new_items(hard):
     results = hard("exact", "--coverage", "0.8", gold=calibrating(np.arange(700, 850)))
     assert "80% of held-out and new items: guaranteed" in results.output
-    assert covered(results.labels)[700:850].mean() == pytest.approx(121 / 150)
+    assert 0.7 < covered(results.labels)[850:].mean() < 0.92
 
 
 def test_too_little_gold_gives_full_sets(hard):
     gold = pd.concat([calibrating(np.arange(5)), calibrating(np.array([9])).assign(use="train")])
     results = hard("little", gold=gold)
     assert "needs 9 labels that calibrate, and there are 5" in results.output
-    assert results.labels.label_set.map(len).value_counts().to_dict() == {3: 999, 1: 1}
+    assert results.labels.label_set.map(len).value_counts().to_dict() == {3: 994, 1: 6}
 
 
 def test_gold_that_calibrates_names_no_cluster(project):
