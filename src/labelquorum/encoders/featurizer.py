@@ -15,7 +15,7 @@ from labelquorum.common.geometry import (
     with_loops,
 )
 from labelquorum.common.seeds import derive_seed, seeded
-from labelquorum.data.items import Items, Matrix
+from labelquorum.data.items import WIDE, Items, Matrix
 from labelquorum.data.opinions import Opinions
 from labelquorum.encoders import dgi, simclr
 from labelquorum.encoders.languages import (
@@ -54,6 +54,7 @@ class Embedding:
     words: sp.csr_array | None = None  # (N, W) TF-IDF
     likeness: np.ndarray | None = None  # (N, C) cosine of each text to each class description
     distorted: np.ndarray | None = None  # (N, D) features of a distorted copy of each image
+    word_columns: list[int] = field(default_factory=list)  # the features that come from `words`
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,12 @@ class Featurizer:
         encodes = self.pretrained is not None or self.simclr is not None
         is_narrow = self.scaling is not None and self.width <= MAX_TREE_COLUMNS
         return is_narrow and not encodes and self.kind != "graph"
+
+    @property
+    def has_embeddings(self) -> bool:
+        """Whether the features start with wide, dense vectors, which are compared by cosine."""
+        is_wide = self.scaling is not None and np.count_nonzero(self.scaling.gain) >= WIDE
+        return bool(is_wide) and not self.has_narrow_vectors and self.kind != "graph"
 
     def own(self, items: Items, device: str) -> np.ndarray:
         """Return the features of each item by itself, before `gain` and without its neighbours."""
@@ -197,12 +204,15 @@ def fit_featurizer(
         fitted = replace(fitted, gain=1 / root_mean_square(features, items.visible))
         features *= fitted.gain
 
+        word_columns = []
         if fitted.words and items.texts is not None:
             words = fitted.words.projection.tf_idf(fitted.words.count(items.texts))
+            n_topics = fitted.words.projection.axes.shape[1]
+            word_columns = list(range(parts[0].shape[1]))[-n_topics:]
         distorted = None
         if distort and items.images is not None and items.vectors is None:
             distorted = fitted.gain * fitted.main(fitted.vectors(items, device, distort=True), None)
-    return fitted, Embedding(features, n_own, words, likeness, distorted)
+    return fitted, Embedding(features, n_own, words, likeness, distorted, word_columns)
 
 
 def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
