@@ -18,6 +18,7 @@ from labelquorum.readers.items import read_part
 from labelquorum.readers.options import InputOptions
 from labelquorum.readers.tables import Table
 from labelquorum.readers.votes import read_known_votes
+from labelquorum.uncertainty.acceptance import accepted_labels
 from labelquorum.uncertainty.prediction import Prediction, labels_table
 
 CELLS = 2**21  # features or probabilities in one part
@@ -38,6 +39,7 @@ class Scorer:
     coverage: float = 0.9
     per_class: bool = False
     device: str = "cpu"
+    accept: float | None = None
 
     def label(self, part: Part) -> pd.DataFrame:
         """Return the labels table, with each item's `distance` from the fitted data."""
@@ -45,6 +47,13 @@ class Scorer:
         features = model.features(part.items, part.ids, part.links, self.device)
         probabilities = model.from_features(features, part.items, part.votes)
         prediction = Prediction.of(probabilities, model.calibration, self.coverage, self.per_class)
+        if self.accept:
+            # The gold was scored as new items are, with no votes but the rules'. Other votes make
+            # a score surer than that gold can vouch for, so they can only take a label out.
+            alone = model.from_features(features, part.items) if part.votes else probabilities
+            accepted = accepted_labels(model.calibration, alone, self.accept, only_these=False)
+            accepted &= alone.argmax(1) == prediction.labels
+            prediction = replace(prediction, accepted=accepted)
         table = labels_table(
             pd.DataFrame({"id": part.ids, "held_out": True}), model.classes, prediction
         )

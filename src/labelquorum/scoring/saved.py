@@ -32,6 +32,8 @@ class EstimatorState:
     notes: list[str] | None = None
     n_features: int | None = None
     feature_names: list[str] | None = None
+    accepted: np.ndarray | None = None
+    shares: dict[str, list[Any]] | None = None
 
     @classmethod
     def of(cls, estimator: Any, classes: np.ndarray) -> "EstimatorState":
@@ -46,6 +48,8 @@ class EstimatorState:
             fitted.get("notes_"),
             fitted.get("n_features_in_"),
             _plain(fitted.get("feature_names_in_")),
+            fitted.get("accepted_"),
+            _plain(estimator.shares_.to_dict("tight")) if "shares_" in fitted else None,
         )
 
     def arguments(self) -> dict[str, Any]:
@@ -60,6 +64,8 @@ class EstimatorState:
             "label_distributions_": self.label_distributions,
             "sources_": self.sources and pd.DataFrame(self.sources),
             "notes_": self.notes,
+            "accepted_": self.accepted,
+            "shares_": self.shares and pd.DataFrame.from_dict(self.shares, "tight"),
             "n_features_in_": self.n_features,
             "feature_names_in_": self.feature_names and np.array(self.feature_names, object),
         }
