@@ -34,7 +34,7 @@ class Answers:
         try:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 answer = self.corpus.once(source.vote, None if source.clusters else name)
-            column, is_named = _as_column(
+            column, is_named = as_column(
                 name, answer, self.corpus, may_be_named, self.unknown_votes
             )
         except (InputError, MemoryError):
@@ -53,7 +53,7 @@ class Answers:
         return InputError(what + "".join(f"; {name}: {why}" for name, why in self.dropped.items()))
 
 
-def _as_column(
+def as_column(
     name: str, answer: Any, corpus: Corpus, may_be_named: bool, unknown_votes: str
 ) -> tuple[np.ndarray, bool]:
     """Return a source's answer as (N, K) probabilities, and whether its columns are the classes."""
