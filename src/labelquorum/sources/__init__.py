@@ -27,6 +27,7 @@ from labelquorum.sources import (
 )
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.hugging_face import hugging_face
+from labelquorum.sources.llm import is_language_model, model_and_prompt
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,18 @@ def find_source(name: str) -> Source:
     return Source(function, clusters=False)
 
 
-def is_users_function(name: str) -> bool:
+def must_be_named(name: str) -> bool:
+    """Tell whether a source is a function or a language model, which no stored file may run."""
     return name not in SOURCES and name not in SETS and not name.startswith("hf:")
+
+
+def is_users_function(name: str) -> bool:
+    return must_be_named(name) and not is_language_model(name)
 
 
 def check_source_names(wanted: list[str]) -> None:
     for name in wanted:
-        if name not in SETS:
+        if is_language_model(name):
+            model_and_prompt(name)
+        elif name not in SETS:
             find_source(name)

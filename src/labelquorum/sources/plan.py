@@ -6,6 +6,7 @@ from labelquorum.data.items import Items
 from labelquorum.data.opinions import Opinions
 from labelquorum.errors import InputError, refuse
 from labelquorum.sources import SETS, Source, find_source
+from labelquorum.sources.llm import language_models
 
 
 def choose_sources(wanted: list[str], items: Items, opinions: Opinions) -> dict[str, Source]:
@@ -19,10 +20,11 @@ def choose_sources(wanted: list[str], items: Items, opinions: Opinions) -> dict[
         "a graph": items.edges is not None,
         "texts and class names": items.texts is not None and opinions.descriptions is not None,
     }
-    names = {name for name in wanted if name not in SETS}
+    asked = language_models(wanted)  # apart from the rest, and their votes come as the user's own
+    names = set(wanted) - {*SETS, *asked}
     if "paper" in wanted:
         names |= set(SETS["paper"][items.kind])
-    has_own = len(opinions.votes.item) or opinions.candidates
+    has_own = len(opinions.votes.without(asked).item) or opinions.candidates
     if "default" in wanted and not has_own:
         names |= set(SETS["default"][items.kind])
     is_described = opinions.descriptions != opinions.classes
@@ -34,7 +36,7 @@ def choose_sources(wanted: list[str], items: Items, opinions: Opinions) -> dict[
     for name, source in chosen.items():
         if not has[source.needs]:
             raise InputError(f"source {name} needs {source.needs}")
-    if has_own or (opinions.gold >= 0).any():
+    if has_own or asked or (opinions.gold >= 0).any():
         return chosen
     if not chosen:
         raise InputError("with sources=none, there must be votes, gold or candidates to train on")
