@@ -50,11 +50,10 @@ def read_opinions(folder: Folder, items: Items) -> Opinions:
         )
     encoded = encode_votes(folder, votes, classes, where)
     spellings = {class_key(name): name for name in classes}
-    has_words = items.texts is not None or items.images is not None
     return Opinions(
         classes,
         is_named or are_named(classes),
-        descriptions if has_words else None,
+        descriptions,
         encoded.where(~held_out[encoded.item]),
         np.where(held_out, -1, encode_gold(gold[trains], classes, len(items), "gold")),
         encode_gold(gold[~trains], classes, len(items), "gold"),
