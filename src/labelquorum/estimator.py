@@ -143,12 +143,8 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self.sources_ = sources_table(
             fit["quorum"], fit["training"]["gamma"], fit["verdict"], opinions.classes, n_fitted
         )
-<<<<<<< ours
         self.notes_ = folder.notes + self.model_.featurizer.notes
-=======
-        self.notes_ = folder.notes
         self._decide(Decisions(fit["verdict"], opinions, items.held_out), parameters.accept)
->>>>>>> theirs
         return self
 
     def predict_proba(self, X: Any, *, edges: Any = None) -> np.ndarray:

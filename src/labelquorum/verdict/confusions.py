@@ -121,7 +121,7 @@ def _ceilings(votes: Votes, predicted: np.ndarray) -> np.ndarray:
     """Return the (M,) highest accuracy that each source may be found to have.
 
     EM would blame the features wherever they contradict a rule. But the better their (N,)
-    `predicted` classes know the rule's class, the more of those contradictions are the rule's errors.
+    `predicted` classes know the rule's class, the more of those are the rule's own errors.
     """
     agrees = predicted[votes.item] == votes.labels
     by_class = np.bincount(votes.labels, minlength=votes.n_classes)
