@@ -26,6 +26,7 @@ from labelquorum.storage.written import digest
 
 LIBRARIES = ["kornia", "numpy", "pandas", "pillow", "scikit-learn", "scipy", "torch"]
 LIBRARIES += ["onnxruntime", "sentence-transformers", "torch-geometric", "transformers"]
+LIBRARIES += ["scikit-network"]
 
 
 class ReusingRunner(AbstractRunner):

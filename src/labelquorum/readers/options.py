@@ -9,6 +9,7 @@ from labelquorum.data.limits import MAX_CLASSES
 from labelquorum.readers.formats import is_table
 
 SAMPLE_DATA = "sample:digits"
+AUTO = "auto"  # as `classes`: find how many there are
 
 
 def _split(value: Any) -> Any:
@@ -59,9 +60,11 @@ class InputOptions(BaseModel):
         if value is None or (isinstance(value, str) and is_table(value)):
             return value
         names = [name.strip() for name in _split(value)]
+        if [name.lower() for name in names] == [AUTO]:
+            return AUTO
         count = int(names[0]) if len(names) == 1 and names[0].isdecimal() else None
         if not 2 <= (count or len(names)) <= MAX_CLASSES or not all(names):
             raise ValueError(
-                f"give a count from 2 to {MAX_CLASSES}, names or a table, not {value!r}"
+                f"give a count from 2 to {MAX_CLASSES}, names, a table or auto, not {value!r}"
             )
         return count or names

@@ -34,8 +34,8 @@ def collect_votes(
     device: str = "cpu",
 ) -> Quorum:
     chosen = choose_sources(sources, items, opinions)
-    rows = _rows_to_vote_on(items, opinions, seed)
-    corpus = _corpus(items, embedding, opinions, rows, seed, device)
+    rows = rows_to_vote_on(items, opinions, seed)
+    corpus = make_corpus(items, embedding, opinions, rows, seed, device)
     if items.edges is None and any(source.clusters for source in chosen.values()):
         distinct = len({row.tobytes() for row in corpus.features})
         if distinct < corpus.n_classes:
@@ -74,7 +74,7 @@ def collect_votes(
     return quorum
 
 
-def _rows_to_vote_on(items: Items, opinions: Opinions, seed: int) -> np.ndarray:
+def rows_to_vote_on(items: Items, opinions: Opinions, seed: int) -> np.ndarray:
     """Return a sample that has gold and voted items in it, as only they can name its clusters."""
     if items.edges is not None:
         return items.visible
@@ -103,7 +103,7 @@ def _aligned(answers: Answers, anchor: np.ndarray) -> dict[str, np.ndarray]:
     return align(answers.clusterings, anchor.shape[1], anchor if anchor.any() else None)
 
 
-def _corpus(
+def make_corpus(
     items: Items, embedding: Embedding, opinions: Opinions, rows: np.ndarray, seed: int, device: str
 ) -> Corpus:
     pick = partial(picked, rows=rows)
