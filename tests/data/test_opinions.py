@@ -101,8 +101,6 @@ def test_keywords_are_plain_text(keyword, text, matches):
 @pytest.mark.parametrize(
     ("files", "options", "message"),
     [
-        ({}, {}, "set classes"),
-        ({"truth.csv": "id,label\na,x\nb,y\n"}, {}, "set classes"),
         ({"votes.csv": "id,x\na,spam\nb,spam\n"}, {}, "one class only"),
         ({"votes.csv": "id,x\na,1\nb,-1\n"}, {}, "all 1 or -1"),
         ({"votes.csv": "id,x\na,p\nzz,q\n"}, {}, r"no item's id \(1: 'zz'\)"),

@@ -27,6 +27,8 @@ class Opinions:
     rules: list[Rule]  # their votes are among `votes`
     candidates: Candidates | None = None  # those that train, on fitted items only
     calibration_candidates: Candidates | None = None
+    is_open: bool = False  # whether the number of classes is yet to be found, so that more may come
+    stable_counts: dict[str, int] = field(default_factory=dict)  # "found", "coarser" and "finer"
     # What the reviews show besides their answers.
     round: int = 0  # the last that was answered
     passed_over: np.ndarray = field(default_factory=NO_ROWS.copy)  # rows seen, but not labelled

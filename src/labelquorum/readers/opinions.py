@@ -18,6 +18,7 @@ from labelquorum.readers.candidates import encode_candidates
 from labelquorum.readers.folder import Folder
 from labelquorum.readers.gold import read_candidates, read_gold
 from labelquorum.readers.labels import check_labels, count_labels
+from labelquorum.readers.options import AUTO
 from labelquorum.readers.rules import rules_of
 from labelquorum.readers.votes import encode_votes, read_votes
 
@@ -41,7 +42,12 @@ def read_opinions(folder: Folder, items: Items) -> Opinions:
     labels = [*votes.label.unique(), *rule_labels, *candidates.label.unique()]
     labels += list(gold.label[trains].unique())
     labels += [label for label in gold.label.unique() if not is_unnamed(label)]
-    classes = declared if isinstance(declared, list) else _found_classes(labels, declared)
+    is_open = declared is None and not len(votes) and not rules and not len(candidates)
+    is_open = is_open and (folder.options.classes == AUTO or _names_too_few(gold.label))
+    if is_open:
+        classes = with_clusters(_in_order(gold.label.unique()), 2)
+    else:
+        classes = declared if isinstance(declared, list) else _found_classes(labels, declared)
     held_out = items.held_out
     if (~held_out).sum() < len(classes):
         raise InputError(
@@ -59,12 +65,21 @@ def read_opinions(folder: Folder, items: Items) -> Opinions:
         encode_gold(gold[~trains], classes, len(items), "gold"),
         [replace(rule, label=spellings.get(class_key(rule.label), rule.label)) for rule in rules],
         *_split_candidates(candidates, classes, items, is_named),
+        is_open=is_open,
     )
+
+
+def _names_too_few(gold: pd.Series) -> bool:
+    """Tell whether the gold cannot be meant to list all classes: it has fewer than two, or it still
+    speaks of clusters."""
+    return len(set(map(class_key, gold.unique()))) < 2 or any(map(is_unnamed, gold.unique()))
 
 
 def _declared_classes(folder: Folder) -> tuple[int | list[str] | None, list[str] | None]:
     """Return the count or the names that the user declared, and a description of each name."""
     given = folder.options.classes or (10 if folder.is_sample else None)
+    if given == AUTO:
+        return None, None
     if isinstance(given, int):
         return given, None
     if isinstance(given, list) and "classes" not in (folder.given or {}):
@@ -86,28 +101,36 @@ def _declared_classes(folder: Folder) -> tuple[int | list[str] | None, list[str]
     return names.tolist(), as_texts(table["description"]).fillna(names).tolist()
 
 
-def _found_classes(labels: Iterable[str], count: int | None) -> list[str]:
-    """Return the labels in order, numbers first, and then unnamed clusters up to `count`."""
+def _in_order(labels: Iterable[str]) -> list[str]:
+    """Return one spelling of each label, numbers first."""
     spellings = {class_key(label): label for label in sorted(labels, reverse=True)}
-    if count and len(spellings) > count:
+    integers = sorted(filter(INTEGER.fullmatch, spellings), key=int)
+    words = sorted(spellings[key] for key in spellings.keys() - integers)
+    return [spellings[key] for key in integers] + words
+
+
+def with_clusters(names: list[str], count: int) -> list[str]:
+    """Return all the names, and then unnamed clusters up to `count`."""
+    spare = [f"cluster_{number}" for number in range(count) if f"cluster_{number}" not in names]
+    return names + spare[: max(0, count - len(names))]
+
+
+def _found_classes(labels: Iterable[str], count: int | None) -> list[str]:
+    """Return the labels in order, and then unnamed clusters up to `count`."""
+    names = _in_order(labels)
+    if count and len(names) > count:
         raise InputError(
-            f"classes={count}, but the votes and gold hold {len(spellings)} labels: "
-            f"{examples(sorted(spellings.values()), 12)}. Declare the classes by name, and set "
+            f"classes={count}, but the votes and gold hold {len(names)} labels: "
+            f"{examples(sorted(names), 12)}. Declare the classes by name, and set "
             "unknown_votes=abstain to pass over the others."
         )
     numbers = [str(number) for number in range(count or 0)]
-    if spellings and set(spellings.values()) <= set(numbers):
+    if names and set(names) <= set(numbers):
         return numbers
-    integers = sorted(filter(INTEGER.fullmatch, spellings), key=int)
-    words = sorted(spellings[key] for key in spellings.keys() - integers)
-    names = [spellings[key] for key in integers] + words
-    spare = [f"cluster_{number}" for number in numbers if f"cluster_{number}" not in spellings]
-    classes = (names + spare)[:count]
+    classes = with_clusters(names, count or 0)
     if len(classes) == 1:
         found = f"the votes and gold hold one class only, {names[0]!r}"
         raise InputError(f"set classes, to a count or to names: {found}")
-    if not classes:
-        raise InputError("set classes, to a count or to names: no votes or gold name any")
     return classes
 
 
