@@ -26,6 +26,13 @@ input_notes:
   versioned: true
   metadata: {kedro-viz: {layer: intermediate}}
 
+given_opinions:
+  type: labelquorum.project.datasets.RecordDataset
+  record: labelquorum.data.opinions.Opinions
+  filepath: 02_intermediate/given_opinions
+  versioned: true
+  metadata: {kedro-viz: {layer: intermediate}}
+
 opinions:
   type: labelquorum.project.datasets.RecordDataset
   record: labelquorum.data.opinions.Opinions

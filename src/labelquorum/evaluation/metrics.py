@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import f1_score, normalized_mutual_info_score
 
 from labelquorum.common.geometry import one_hot
+from labelquorum.data.limits import MAX_CLASSES
 from labelquorum.data.names import class_key
 from labelquorum.data.opinions import Opinions, are_named, class_indices
 from labelquorum.data.votes import Votes
@@ -32,7 +33,7 @@ def encode_truth(truth: pd.DataFrame, classes: list[str], n_items: int) -> np.nd
                 f"truth: no label ({examples(truth.label.unique())}) is among the classes "
                 f"({examples(classes)})"
             )
-        codes = np.where(places >= 0, places, len(classes) + codes)
+        codes = np.where(places >= 0, places, MAX_CLASSES + codes)  # as more classes may be found
     encoded = np.full(n_items, -1)
     encoded[truth.item.to_numpy(np.int64)] = codes
     return encoded
