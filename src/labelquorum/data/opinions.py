@@ -27,6 +27,7 @@ class Opinions:
     rules: list[Rule]  # their votes are among `votes`
     candidates: Candidates | None = None  # those that train, on fitted items only
     calibration_candidates: Candidates | None = None
+    other: str | None = None  # the class for the items that fit no other
     is_open: bool = False  # whether the number of classes is yet to be found, so that more may come
     stable_counts: dict[str, int] = field(default_factory=dict)  # "found", "coarser" and "finer"
     # What the reviews show besides their answers.
