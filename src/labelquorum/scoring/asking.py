@@ -9,7 +9,6 @@ import pandas as pd
 
 from labelquorum.common.geometry import one_hot
 from labelquorum.data.items import Items
-from labelquorum.data.voters import Voters
 from labelquorum.data.votes import Votes
 from labelquorum.errors import examples, refuse
 from labelquorum.model import Model
@@ -17,6 +16,7 @@ from labelquorum.sources import SETS, SOURCES
 from labelquorum.sources.llm import LlmSettings, language_models
 from labelquorum.sources.llm.panel import Panel
 from labelquorum.sources.llm.prompts import as_words
+from labelquorum.uncertainty.conformal import Calibration
 from labelquorum.uncertainty.prediction import Prediction
 
 
@@ -37,13 +37,17 @@ def check_named(model: Model, sources: list[str]) -> None:
 
 
 def for_sources(model: Model, sources: list[str]) -> Model:
-    """Return the model with the calibration that was made for those sources' votes."""
-    if "none" in sources and not set(sources).issuperset(model.voters.checkpoints):
-        voters = replace(model.voters, checkpoints={}) if set(sources) - {"none"} else Voters()
-        return replace(model, voters=voters, calibration=None)
-    if set(sources).intersection(model.voters.functions):
-        return replace(model, calibration=model.calibration_with_functions)
-    return model
+    """Return the model as it votes with those `sources`, and with the calibration for their votes.
+
+    With `none`, a Hugging Face model votes only if it is named. No gold has calibrated a batch on
+    which such a model is silent, or only some of the functions vote, so nothing is promised of it.
+    """
+    voters = model.voters
+    running = [name for name in voters.functions if name in sources]
+    kept = {k: v for k, v in voters.checkpoints.items() if k in sources or "none" not in sources}
+    if kept != voters.checkpoints or running not in ([], voters.functions):
+        return replace(model, voters=replace(voters, checkpoints=kept), calibration=None)
+    return replace(model, calibration=model.calibration_with_functions) if running else model
 
 
 def ask_about_doubts(
@@ -97,12 +101,30 @@ def _top(probabilities: np.ndarray) -> np.ndarray:
 
 def probabilities_of(
     model: Model, items: Items, sources: list[str], settings: LlmSettings, device: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return a batch's (N, C) probabilities without the language models' answers, and with them."""
+) -> np.ndarray:
+    """Return the (N, C) probabilities of items in memory, with the votes that `sources` allows."""
+    model = for_sources(model, sources)
     features = model.featurizer(items, device)
     votes = model.source_votes(features, items, sources, device)
     alone = model.from_features(features, items, votes)
     answers = ask_about_doubts(model, sources, settings, [(items, alone.max(1))]).votes
-    if answers is None:
-        return alone, alone
-    return alone, model.from_features(features, items, votes.join(answers))
+    return alone if answers is None else model.from_features(features, items, votes.join(answers))
+
+
+def recalibrated(
+    model: Model,
+    items: Items,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    sources: list[str],
+    device: str,
+) -> Model:
+    """Calibrate by the `labels` of some `rows`: alone, and with the functions if they are named."""
+
+    def calibration(functions: list[str]) -> Calibration:
+        found = probabilities_of(model, items, functions, LlmSettings(), device)
+        return Calibration.of(found[rows], labels)
+
+    functions = [name for name in model.voters.functions if name in sources]
+    with_functions = calibration(functions) if functions else None
+    return replace(model, calibration=calibration([]), calibration_with_functions=with_functions)

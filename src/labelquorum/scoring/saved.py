@@ -11,10 +11,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
 from labelquorum.data.rules import Rule
 from labelquorum.errors import InputError, one_line
 from labelquorum.model import Model
+from labelquorum.readers.options import Names
+from labelquorum.sources import must_be_named
 from labelquorum.storage.records import FIELDS, load_record, save_record
 from labelquorum.storage.remote import is_remote, local
 
@@ -53,10 +56,19 @@ class EstimatorState:
         )
 
     def arguments(self) -> dict[str, Any]:
-        """Return the arguments of the estimator's constructor."""
+        """Return the arguments of the estimator's constructor.
+
+        A stored folder must not choose which code runs or what is paid for, so its functions and
+        language models are left out of `sources`.
+        """
         classes = self.parameters["classes"]
         is_mapping = isinstance(classes, dict)
-        return self.parameters | {"classes": dict(classes["pairs"]) if is_mapping else classes}
+        changes = {"classes": dict(classes["pairs"]) if is_mapping else classes}
+        sources = TypeAdapter(Names).validate_python(self.parameters.get("sources") or "default")
+        harmless = [name for name in sources if not must_be_named(name)]
+        if harmless != sources:
+            changes["sources"] = harmless or "default"
+        return self.parameters | changes
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that were saved."""
