@@ -67,8 +67,9 @@ def read_gold(
     if is_named:
         known_classes(gold.label, list(names), "gold")
     else:
-        check_labels(gold.label, classes, where, trusted=True)
-        _check_same_classes(gold.label, classes, where)
+        labels = gold.label[gold.label.map(class_key) != class_key(folder.options.other or "")]
+        check_labels(labels, classes, where, trusted=True)
+        _check_same_classes(labels, classes, where)
     return _merged(folder, parts, "gold")
 
 
