@@ -47,7 +47,8 @@ def chat_server(reply):
             with suppress(ConnectionError):  # the client gave up
                 self.send_response(status)
                 for name, value in (headers | {"Content-Length": len(content)}).items():
-                    self.send_header(name, value)
+                    if value is not None:
+                        self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(content)
 

@@ -26,6 +26,11 @@ class LlmSettings:
     retries: Annotated[int, Field(ge=0)] = 5
     options: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        taken = sorted({"model", "messages", "stream"} & set(self.options))
+        if taken:
+            raise InputError(f"llm.options cannot set {' or '.join(taken)}")
+
 
 def is_language_model(source: str) -> bool:
     return source.startswith(PREFIX)

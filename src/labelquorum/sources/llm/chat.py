@@ -1,10 +1,10 @@
 """Asks one language model about many texts, side by side, and about none twice."""
 
-import logging
+import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import asdict
 from functools import cached_property
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,9 @@ from labelquorum.sources.llm.paid import Ledger
 from labelquorum.sources.llm.prompts import answer_format, messages
 from labelquorum.sources.llm.replies import CUT_OFF, FAILED, REJECTED, VOTED, Reply, read_reply
 
-log = logging.getLogger(__name__)
-
 FAILURES_AT_FIRST, FAILURES_IN_A_ROW = 3, 10  # that show a fault which is not the items'
 USELESS = 50  # replies with no vote among them, after which no more are bought
+GRACE = 5  # seconds that a run which stops waits for the replies on their way, as they are paid for
 
 
 class Chat:
@@ -74,14 +73,17 @@ class Chat:
         endpoint, failures, waiting = self.endpoint, 0, texts[::-1]
         while waiting and not endpoint.is_settled:
             failures = self._note(*self._request(waiting.pop()), failures, FAILURES_AT_FIRST)
-        with ThreadPoolExecutor(self.settings.parallel) as pool:
+        with ThreadPool(self.settings.parallel) as pool:  # whose threads do not hold up an exit
             try:
-                finished = as_completed([pool.submit(self._request, t) for t in waiting[::-1]])
+                finished = pool.imap_unordered(self._request, waiting[::-1])
                 for _ in track(waiting, f"asking {self.model}"):
-                    failures = self._note(*next(finished).result(), failures, FAILURES_IN_A_ROW)
+                    failures = self._note(*next(finished), failures, FAILURES_IN_A_ROW)
             except BaseException:
                 endpoint.stopped.set()
-                pool.shutdown(cancel_futures=True)  # replies on their way are paid for, and kept
+                pool.close()
+                ending = threading.Thread(target=pool.join, daemon=True)
+                ending.start()
+                ending.join(GRACE)
                 raise
 
     def _request(self, text: str) -> tuple[str, Reply]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 import threading
 from collections import Counter
 from concurrent.futures import CancelledError
@@ -14,17 +15,23 @@ from labelquorum.sources.llm import LlmSettings
 log = logging.getLogger(__name__)
 
 ALTERNATIVES = 5  # for each token; some providers allow no more
+CONNECTING = 10  # seconds
+FIRST_WAIT, WAIT_GROWTH, LONGEST_WAIT = 0.5, 3, 60  # seconds; five waits outlast a minute's limit
 NO_KEY = "none"  # the client insists on a key, and a local server needs none
 # The fields that a server may not take, least needed first, with the words that its error has.
 OPTIONAL = {
     "logprobs": ("logprob",),
     "temperature": ("temperature",),
-    "max_completion_tokens": ("max_completion_tokens", "max_tokens"),
+    "max_completion_tokens": ("max_completion_tokens", "max_tokens", "in the completion"),
+    "max_tokens": ("max_tokens", "in the completion"),
     "response_format": ("response_format", "schema", "json", "grammar"),
 }
-ABOUT_THE_ITEM = ("context_length", "context length", "context size", "content_filter")
+# The words of an error that is about one item, and that would be the same the next time.
+TOO_LONG = ("context_length", "context length", "context size", "context window", "too long")
+FILTERED = ("content_filter", "content_policy", "flagged")
 REMEDIES = {
     401: "Check OPENAI_API_KEY.",
+    402: "Check your account's credit.",
     403: "Check that OPENAI_API_KEY may use this model.",
     404: "Check the model's name, and OPENAI_BASE_URL, which mostly ends in /v1.",
     429: "Check your quota, or lower llm.parallel and raise llm.retries.",
@@ -32,11 +39,11 @@ REMEDIES = {
 
 
 class RejectedError(Exception):
-    """The server will not take this request, but may take the next."""
+    """The server will never take this item, as it is too long or is filtered."""
 
 
 class UnansweredError(Exception):
-    """This request timed out or broke the server each time that it was sent."""
+    """This request failed each time that it was sent, for a reason that may pass."""
 
 
 def address() -> str:
@@ -74,18 +81,21 @@ class Endpoint:
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("OPENAI_API_KEY holds a character that no key has")
-        hooks = {"request": [self._before_sending], "response": [_never_repeat_without_quota]}
+        hooks = {"request": [self._before_sending], "response": [_pace_retries]}
         self.client = self._openai.OpenAI(
             base_url=self.url,
             api_key=self._key or NO_KEY,
-            timeout=settings.timeout,
+            timeout=self._openai.Timeout(settings.timeout, connect=CONNECTING),
             max_retries=settings.retries,
             http_client=self._openai.DefaultHttpxClient(event_hooks=hooks, follow_redirects=False),
         )
 
-    def _before_sending(self, _request: Any) -> None:
+    def _check_stop(self) -> None:
         if self.stopped.is_set():
             raise CancelledError
+
+    def _before_sending(self, _request: Any) -> None:
+        self._check_stop()
         self._count(requests=1)
 
     def _count(self, **amounts: int) -> None:
@@ -99,6 +109,7 @@ class Endpoint:
         """
         openai, fields = self._openai, self.optional
         while True:
+            self._check_stop()
             try:
                 choice = self._send(messages, fields)
                 break
@@ -110,7 +121,7 @@ class Endpoint:
             except openai.APIStatusError as error:
                 fields = self._fewer_fields(fields, error)
         if not self.is_settled and fields != self.optional:
-            changed = [name for name in OPTIONAL if fields.get(name) != self.optional[name]]
+            changed = [name for name, value in self.optional.items() if fields.get(name) != value]
             log.info("Model %s does not take %s as they were sent", self.model, ", ".join(changed))
         self.optional, self.is_settled = fields, True
         return choice
@@ -130,7 +141,8 @@ class Endpoint:
                 input_tokens=used.get("prompt_tokens") or 0,
                 output_tokens=used.get("completion_tokens") or 0,
             )
-            return dict(completion["choices"][0])
+            choice = completion["choices"][0]
+            return choice | {"message": dict(choice["message"] or {})}
         except (ValueError, LookupError, TypeError, AttributeError):
             shown = self._without_key(response.text)
             raise UnansweredError(f"the reply is no chat completion: {shown}") from None
@@ -140,16 +152,18 @@ class Endpoint:
         status, words = error.status_code, str(error.body).lower()
         said = error.body.get("message") if isinstance(error.body, dict) else None
         problem = f"error {status}: {self._without_key(said or error.body or error)}"
-        is_rejected = status in (400, 413, 422)
-        if not self.is_settled and not any(word in words for word in ABOUT_THE_ITEM):
+        is_bad_request = status in (400, 413, 422)
+        if is_bad_request or status in (403, 500, 501):
             blamed = [name for name in fields if any(word in words for word in OPTIONAL[name])]
-            if blamed and (is_rejected or status in (403, 500, 501)):
+            if blamed and not self.is_settled:
                 return _without(fields, error.param if error.param in fields else blamed[0])
-            if fields and is_rejected:
-                return _without(fields, next(iter(fields)))
-        if is_rejected:
-            raise RejectedError(problem) from None
-        if status >= 500 or status in (408, 409):
+            if status == 413 or any(word in words for word in TOO_LONG + FILTERED):
+                raise RejectedError(problem) from None
+        if is_bad_request and "api key" in words.replace("_", " "):
+            status = 401  # which is what some providers mean
+        elif is_bad_request and fields and not self.is_settled:
+            return _without(fields, next(name for name in OPTIONAL if name in fields))
+        elif is_bad_request or status >= 500 or status in (408, 409):
             raise UnansweredError(problem) from None
         remedy = REMEDIES.get(status, "")
         raise InputError(f"model {self.model} at {self.url} gave {problem} {remedy}") from None
@@ -161,13 +175,24 @@ class Endpoint:
 
 
 def _without(fields: dict[str, Any], name: str) -> dict[str, Any]:
-    """Leave out a field. A server that takes no schema may still promise JSON."""
+    """Leave out a field, or put its older form in its place."""
+    others = {other: value for other, value in fields.items() if other != name}
     if name == "response_format" and fields[name]["type"] == "json_schema":
-        return fields | {name: {"type": "json_object"}}
-    return {other: value for other, value in fields.items() if other != name}
+        return others | {name: {"type": "json_object"}}
+    return others | {"max_tokens": fields[name]} if name == "max_completion_tokens" else others
 
 
-def _never_repeat_without_quota(response: Any) -> None:
-    """An empty account has the status of a rate limit, but no waiting mends it."""
-    if response.status_code == 429 and b"insufficient_quota" in response.read():
+def _pace_retries(response: Any) -> None:
+    """Tell the client what to do about a rate limit, where the server has not.
+
+    An empty account has the same status, but no waiting mends it. Other limits mostly last for a
+    minute, and the client's own waits would end after a quarter of one.
+    """
+    if response.status_code != 429:
+        return
+    if b"insufficient_quota" in response.read():
         response.headers["x-should-retry"] = "false"
+    elif not {"retry-after", "retry-after-ms"} & set(response.headers):
+        n_retries = int(response.request.headers.get("x-stainless-retry-count", 0))
+        wait = min(FIRST_WAIT * WAIT_GROWTH ** min(n_retries, 10), LONGEST_WAIT)
+        response.headers["retry-after"] = f"{wait * random.uniform(1, 1.25):.2f}"

@@ -29,7 +29,7 @@ class Reply:
 
 def read_reply(choice: dict[str, Any], classes: list[str]) -> Reply:
     """Read one of a completion's `choices`."""
-    message, ending = choice.get("message") or {}, choice.get("finish_reason")
+    message, ending = choice["message"], choice.get("finish_reason")
     if message.get("refusal") or ending == "content_filter":
         return Reply(REFUSED)
     if ending == "length":
@@ -40,7 +40,10 @@ def read_reply(choice: dict[str, Any], classes: list[str]) -> Reply:
     chosen = next((places[key] for key in map(class_key, labels) if key in places), None)
     if chosen is None:
         return Reply(NO_CLASS)
-    vote = _soft_vote((choice.get("logprobs") or {}).get("content") or [], classes, chosen)
+    try:
+        vote = _soft_vote(choice["logprobs"]["content"], classes, chosen)
+    except (LookupError, TypeError, ValueError, AttributeError):  # it has none, or unusable ones
+        return Reply(VOTED, [chosen], [1.0])
     return Reply(VOTED, np.flatnonzero(vote).tolist(), vote[vote > 0].tolist())
 
 
@@ -62,7 +65,6 @@ def _soft_vote(tokens: list[dict[str, Any]], classes: list[str], chosen: int) ->
     """Return each class's probability, from the tokens that could have stood in the label.
 
     At each token, another one's probability goes to the classes whose names would go on that way.
-    The vote is hard if the tokens do not spell the chosen class.
     """
     pieces = [_bytes_of(token) for token in tokens]
     written = b"".join(pieces)
@@ -70,9 +72,8 @@ def _soft_vote(tokens: list[dict[str, Any]], classes: list[str], chosen: int) ->
     ending = b'"' if written[:start].endswith(b'"') else b""
     names = [json.dumps(name, ensure_ascii=False)[1:-1].encode().lower() for name in classes]
     names = [name + ending for name in names]
-    hard = np.equal(np.arange(len(classes)), chosen).astype(float)
     if not written.startswith(names[chosen], start):
-        return hard
+        raise ValueError("the tokens do not spell the chosen class")
 
     vote, reached, end = np.zeros(len(classes)), 1.0, 0
     for token, piece in zip(tokens, pieces, strict=True):
@@ -89,7 +90,9 @@ def _soft_vote(tokens: list[dict[str, Any]], classes: list[str], chosen: int) ->
                 vote[fitting] += reached * np.exp(other["logprob"]) / max(1, sum(fitting))
         reached *= np.exp(token["logprob"])
     vote[chosen] += reached
-    return vote / vote.sum() if vote[chosen] > 0 else hard
+    if not (vote[chosen] > 0 and np.isfinite(vote).all()):
+        raise ValueError("these are no log-probabilities")
+    return vote / vote.sum()
 
 
 def _bytes_of(token: dict[str, Any]) -> bytes:
