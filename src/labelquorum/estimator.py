@@ -130,7 +130,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         folder = arguments.folder(parameters)
         if self.rules is not None and parameters.rules is None:
             folder.rules = parse_rules(self.rules, "rules")
-        written = written_labels(folder, self._declared())
+        written = [*written_labels(folder, self._declared()), self.other]
         items = read_items(folder)
         opinions = read_opinions(folder, items)
 

@@ -103,6 +103,11 @@ class Votes:
         used[self.source, self.labels] = True
         return used.sum(1) == 1
 
+    @property
+    def are_rules(self) -> bool:
+        """Whether there are votes, and each source casts all of its own for one class."""
+        return bool(len(self.item) and self.one_sided[self.counts > 0].all())
+
     def of_items(self, items: np.ndarray) -> "Votes":
         """Return the votes on `items`, which become items 0, 1, ..."""
         first, lengths = self.starts[items], self.starts[items + 1] - self.starts[items]
@@ -202,6 +207,7 @@ class Quorum:
     inferred: list[str]  # the sources that were computed from the features
     dropped: dict[str, str]  # why a source does not train
     named_by_gold: bool = False  # whether the gold told which cluster is which class
+    other: int | None = None  # the class for the items that fit no other, which needs no votes
 
     @cached_property
     def trusted(self) -> Votes:
@@ -211,7 +217,8 @@ class Quorum:
         """
         votes = self.votes.without(self.dropped)
         own = votes.without(self.inferred)
-        if len(np.unique(own.labels)) == votes.n_classes or len(own.item) == len(votes.item):
+        unnamed = set(range(votes.n_classes)) - {*np.unique(own.labels), self.other}
+        if not unnamed or len(own.item) == len(votes.item):
             return own
         inferred = np.flatnonzero(np.isin(votes.names, self.inferred) & (votes.counts > 0))
         sizes = votes.probabilities[np.isin(votes.source, inferred)].mean(0)
