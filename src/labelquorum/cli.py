@@ -26,7 +26,7 @@ FLAGS = {
     "holdout": "Share of the items kept out of fitting.  [default: 0]",
     "features": "A .npy or .npz file with a row per item, used instead of an encoder.",
     "encoder": "A pretrained model's name or folder, simclr or dgi.",
-    "sources": "Sources to infer, joined by commas.  [default: default]",
+    "sources": "Sources to run, such as default,llm:MODEL.  [default: default]",
     "method": "quorum, or a baseline such as majority_vote.  [default: quorum]",
     "methods": "Methods to compare, joined by commas.  [default: all]",
     "seeds": "How many seeds each method gets.  [default: 3]",
@@ -115,7 +115,7 @@ def run(**options: Any) -> None:
 
 
 @main.command()
-@_pipeline_options(f"{READING} model accept", required="out model")
+@_pipeline_options(f"{READING} model sources accept", required="out model")
 def score(**options: Any) -> None:
     """Label the batch DATA with a stored model, without refitting."""
     _run_pipeline("score", **options)

@@ -14,6 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from labelquorum.common.renumbering import renumbering_of
+from labelquorum.data.items import Items
 from labelquorum.data.names import as_text, class_key
 from labelquorum.data.opinions import class_indices, known_classes
 from labelquorum.errors import InputError
@@ -32,7 +33,10 @@ from labelquorum.readers.rules import parse_rules
 from labelquorum.readers.votes import read_votes
 from labelquorum.readers.written import as_array, as_written, written_labels
 from labelquorum.reporting.tables import sources_table
+from labelquorum.scoring.asking import check_named, for_sources, probabilities_of, recalibrated
 from labelquorum.scoring.saved import EstimatorState, load_state, save_estimator
+from labelquorum.sources.llm import is_language_model
+from labelquorum.sources.llm.chat import explain_usage
 from labelquorum.stages import Fit
 from labelquorum.uncertainty.acceptance import acceptance, accepted_labels, explain_acceptance
 from labelquorum.uncertainty.conformal import Calibration
@@ -51,7 +55,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     rules : the path of a YAML file, or a list of mappings with the same fields.
     text, columns : the columns of a DataFrame that are its text and its features.
     method, sources, encoder, abstain, unknown_votes, holdout, accept, device : as in the command.
-    idnc, ccnc : mappings of the settings to change.
+    idnc, ccnc, llm : mappings of the settings to change.
     random_state : int, RandomState or None.
 
     Attributes
@@ -85,6 +89,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         accept: float | None = None,
         idnc: Mapping[str, Any] | None = None,
         ccnc: Mapping[str, Any] | None = None,
+        llm: Mapping[str, Any] | None = None,
         device: str = "auto",
         random_state: Any = 0,
     ) -> None:
@@ -102,6 +107,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self.accept = accept
         self.idnc = idnc
         self.ccnc = ccnc
+        self.llm = llm
         self.device = device
         self.random_state = random_state
 
@@ -143,17 +149,21 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self.sources_ = sources_table(
             fit["quorum"], fit["training"]["gamma"], fit["verdict"], opinions.classes, n_fitted
         )
-        self.notes_ = folder.notes + self.model_.featurizer.notes
+        self.notes_ = folder.notes + self.model_.featurizer.notes + explain_usage(fit["llm_usage"])
         self._decide(Decisions(fit["verdict"], opinions, items.held_out), parameters.accept)
         return self
 
-    def predict_proba(self, X: Any, *, edges: Any = None) -> np.ndarray:
-        """Return (N, C) probabilities, in the order of `classes_`."""
-        return self._probabilities(self._batch(X, edges))[:, self._order]
+    def predict_proba(self, X: Any, *, edges: Any = None, sources: Any = None) -> np.ndarray:
+        """Return (N, C) probabilities, in the order of `classes_`.
 
-    def predict(self, X: Any, *, edges: Any = None) -> np.ndarray:
+        The fit's `hf:` models vote, and so do the functions in the estimator's `sources`. A
+        language model costs money, and is asked only if this call's `sources` names it again.
+        """
+        return self._probabilities(self._batch(X, edges), sources)[:, self._order]
+
+    def predict(self, X: Any, *, edges: Any = None, sources: Any = None) -> np.ndarray:
         """Return the likeliest class of each item."""
-        best = self.predict_proba(X, edges=edges).argmax(1)
+        best = self.predict_proba(X, edges=edges, sources=sources).argmax(1)
         return self.classes_[best]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, edges: Any = None) -> float:
@@ -180,14 +190,15 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         if (y is None) == (candidates is None):
             raise InputError("calibrate takes either y or candidates")
         folder = self._batch(X, edges, gold=y, candidates=candidates)
-        names, probabilities = self._names(), self._probabilities(folder)
+        names, items = self._names(), self._items(folder)
         rows = read_candidates(folder, None) if y is None else read_gold(folder, None, names)
         item, labels = rows.item.to_numpy(np.int64), known_classes(rows.label, names, "calibrate")
         if y is None:
             indexed = rows.assign(label=labels)
             sets = encode_candidates(indexed, len(names), folder.ids.array, "candidates")
             item, labels = sets.item, sets.labels().support().numpy()
-        self.model_ = replace(self.model_, calibration=Calibration.of(probabilities[item], labels))
+        device = resolve_device(self.device)
+        self.model_ = recalibrated(self.model_, items, item, labels, self._unpaid_sources(), device)
         return self
 
     def predict_set(
@@ -289,11 +300,20 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
             abstain = [value for value in abstain if class_key(value) not in classes]
         return arguments.folder(InputOptions(abstain=abstain or None), fitting=False)
 
-    def _probabilities(self, folder: Folder) -> np.ndarray:
+    def _probabilities(self, folder: Folder, sources: Any = None) -> np.ndarray:
         """Return (N, C) in the model's own order of classes."""
+        asked = parse_parameters({"sources": sources or "default", "llm": self.llm or {}})
+        check_named(self.model_, asked.sources)
+        named, device = [*self._unpaid_sources(), *asked.sources], resolve_device(self.device)
+        return probabilities_of(self.model_, self._items(folder), named, asked.llm, device)
+
+    def _unpaid_sources(self) -> list[str]:
+        names = parse_parameters({"sources": self.sources or "default"}).sources
+        return [name for name in names if not is_language_model(name)]
+
+    def _items(self, folder: Folder) -> Items:
         items = read_part(folder, folder.items, folder.ids, 0, self.model_.columns)
-        items = replace(items, edges=folder.edges())
-        return self.model_.probabilities(items, resolve_device(self.device))
+        return replace(items, edges=folder.edges())
 
     def _adopt(self, model: Model, values: np.ndarray) -> None:
         """Take a model, with `values` for its classes. scikit-learn needs `classes_` sorted."""
@@ -326,9 +346,10 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
 
     def _calibration(self) -> Calibration:
         check_is_fitted(self)
-        if self.model_.calibration is None:
+        calibration = for_sources(self.model_, self._unpaid_sources()).calibration
+        if calibration is None:
             raise NotFittedError("nothing is calibrated: call calibrate(X_gold, y_gold) first")
-        return self.model_.calibration
+        return calibration
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

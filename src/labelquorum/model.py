@@ -1,6 +1,7 @@
 """A fitted model, and the folder that stores it."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,11 +12,13 @@ from safetensors import SafetensorError
 from labelquorum.data.items import Items, as_edges
 from labelquorum.data.names import as_texts, class_key
 from labelquorum.data.rules import Rule
+from labelquorum.data.voters import Voters
 from labelquorum.data.votes import Votes
 from labelquorum.encoders.featurizer import Featurizer
 from labelquorum.encoders.graph import FittedGraph
 from labelquorum.errors import InputError, one_line, refuse
 from labelquorum.nn.classifier import Classifier
+from labelquorum.sources.voters import new_votes
 from labelquorum.storage.records import FIELDS, load_record
 from labelquorum.storage.remote import local
 from labelquorum.storage.runs import Runs
@@ -43,6 +46,8 @@ class Model:
     reference: Reference | None = None
     graph: FittedGraph | None = None
     label_model: LabelModel | None = None  # none in formats 1 and 2, and for a baseline
+    voters: Voters = field(default_factory=Voters)
+    calibration_with_functions: Calibration | None = None  # for a batch on which those vote
     format_version: int = FORMAT_VERSION
 
     @property
@@ -90,7 +95,14 @@ class Model:
 
     def probabilities(self, items: Items, device: str = "cpu") -> np.ndarray:
         """Return (N, C) probabilities, in the order of `classes`."""
-        return self.from_features(self.featurizer(items, device), items)
+        features = self.featurizer(items, device)
+        return self.from_features(features, items, self.source_votes(features, items, (), device))
+
+    def source_votes(
+        self, features: np.ndarray, items: Items, named: Collection[str], device: str
+    ) -> Votes:
+        """Return the votes of the fit's Hugging Face models, and of its functions if `named`."""
+        return new_votes(self.voters, self.classes, items, features, named, device=device)
 
     def from_features(
         self, features: np.ndarray, items: Items, votes: Votes | None = None

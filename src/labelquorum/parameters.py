@@ -14,6 +14,7 @@ from labelquorum.errors import InputError, check_choice
 from labelquorum.nn.devices import resolve_device
 from labelquorum.readers.options import InputOptions, Names
 from labelquorum.sources import check_source_names
+from labelquorum.sources.llm import LlmSettings
 
 
 class Parameters(InputOptions):
@@ -33,6 +34,7 @@ class Parameters(InputOptions):
     scheduler: str | None = None
     idnc: IdncSettings = IdncSettings()
     ccnc: CcncSettings = CcncSettings()
+    llm: LlmSettings = LlmSettings()
 
     @model_validator(mode="before")
     @classmethod
@@ -76,7 +78,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
     name = ".".join(part for part in problem["loc"] if isinstance(part, str))
     if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         known = [*Parameters.model_fields]
-        for stage, settings in (("idnc", IdncSettings), ("ccnc", CcncSettings)):
+        groups = {"idnc": IdncSettings, "ccnc": CcncSettings, "llm": LlmSettings}
+        for stage, settings in groups.items():
             known += [f"{stage}.{field.name}" for field in fields(settings)]
         close = difflib.get_close_matches(name, known, n=1)
         return f"unknown parameter {name!r}" + (f" (did you mean {close[0]!r}?)" if close else "")

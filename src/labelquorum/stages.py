@@ -31,8 +31,12 @@ from labelquorum.model import Model
 from labelquorum.nn.classifier import Classifier
 from labelquorum.nn.devices import resolve_device
 from labelquorum.parameters import Parameters
+from labelquorum.scoring.rehearsal import Rehearsal, calibrated
 from labelquorum.sources.infer import collect_votes
+from labelquorum.sources.llm import LlmSettings
+from labelquorum.sources.llm.fit import ask_language_models, check_language_models
 from labelquorum.sources.plan import choose_sources, wanted_views
+from labelquorum.sources.voters import with_voters
 from labelquorum.storage.runs import Runs
 from labelquorum.uncertainty.drift import Reference
 from labelquorum.uncertainty.prediction import Prediction, guarantee
@@ -61,6 +65,7 @@ def embed(
     overwrite: bool = False,
 ) -> tuple[Featurizer, Embedding]:
     """Turn the items into features. With `overwrite`, those may take the vectors' memory."""
+    check_language_models(sources, items, opinions)
     views = wanted_views(choose_sources(sources, items, opinions), opinions)
     device = resolve_device(device)
     return fit_featurizer(
@@ -75,12 +80,17 @@ def infer_labels(
     *,
     sources: list[str],
     unknown_votes: str,
+    llm: LlmSettings,
     seed: int,
     device: str,
-) -> Quorum:
-    """Collect every source's votes, in one set of classes."""
+) -> tuple[Quorum, dict[str, Any]]:
+    """Collect every source's votes in one set of classes, and count what language models cost."""
     device = resolve_device(device)
-    return collect_votes(items, embedding, opinions, sources, unknown_votes, seed, device)
+    asked = ask_language_models(sources, items, embedding, opinions, llm, seed)
+    known = asked.added_to(opinions, items.held_out)
+    quorum = collect_votes(items, embedding, known, sources, unknown_votes, seed, device)
+    quorum = with_voters(quorum, asked, sources, items, embedding, opinions, seed, device)
+    return quorum, asked.usage
 
 
 def idnc(
@@ -178,26 +188,31 @@ def label(
         views = Views(featurizer, items, features)
         sample = Sample.draw(views, unseen.logits, quorum, gold, embedding.likeness, seed)
         fit = LabelFit(views, unseen.logits, sample)
-        model, weights = replace(model, label_model=fit.model), fit.weights()
+        model, weights = replace(model, label_model=fit.model, voters=quorum.voters), fit.weights()
         probabilities = np.empty_like(unseen.logits)
         probabilities[fitted] = fit.probabilities(quorum.trusted, fitted)
-        rules = opinions.votes.from_sources(sorted(rule.name for rule in opinions.rules))
-        as_new = partial(fit.probabilities, rules)
+        out_of_sample = fit.probabilities
     else:
         probabilities, weights = classifier.probabilities(features), {}
         if method == "majority_vote":
             probabilities = majority_shares(quorum.votes, probabilities)
-        as_new = softmax(unseen.logits, axis=1).__getitem__
-    probabilities[new] = model.from_features(features[new], items.take(new))
+
+        def out_of_sample(_votes: Votes, rows: np.ndarray, /) -> np.ndarray:
+            return softmax(unseen.logits[rows], axis=1)
+
+    as_new = Rehearsal.of(model, items, features, opinions, quorum, out_of_sample)
+    probabilities[new] = as_new.probabilities(new)
     verdict = Verdict(
         with_certainties(probabilities, gold, opinions.fitted_candidates(held_out)),
         judge_sources(quorum.votes, probabilities, gold),
         weights,
-        as_new(calibrating(opinions, held_out)),
+        as_new.probabilities(calibrating(opinions, held_out), silent=model.voters.questions),
+        as_new.in_batches(opinions),
     )
 
     rows = fitted[sample_rows(len(fitted), REFERENCE_ROWS)]
-    model = replace(model, reference=Reference.of(features[rows], as_new(rows)))
+    unasked = as_new.probabilities(rows, silent=model.voters.on_request)
+    model = replace(model, reference=Reference.of(features[rows], unasked))
     if items.edges is not None:
         own = features[:, : embedding.n_own] / featurizer.gain
         graph = FittedGraph(as_texts(items.ids).tolist(), own, items.edges, items.has_attributes)
@@ -224,7 +239,7 @@ def calibrate(
         verdict.probabilities, opinions, held_out, fitted, new, coverage, per_class
     )
     return (
-        replace(model, calibration=new),
+        calibrated(model, new, verdict, opinions, held_out),
         replace(prediction, accepted=decisions.accepted(accept) if accept else None),
         guarantee(len(model.classes), coverage, per_class, fitted=fitted, new=new),
     )
@@ -254,7 +269,7 @@ class Stage:
 
 STAGES = {
     "embed": Stage(embed, ["featurizer", "embedding"]),
-    "infer_labels": Stage(infer_labels, ["quorum"]),
+    "infer_labels": Stage(infer_labels, ["quorum", "llm_usage"]),
     "idnc": Stage(idnc, ["corrected_votes", "idnc_curves"]),
     "ccnc": Stage(ccnc, ["classifier", "unseen", "training", "ccnc_curves"]),
     "name_clusters": Stage(name_clusters, ["class_names"]),

@@ -9,6 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from labelquorum.common.geometry import shares
+from labelquorum.data.voters import Voters
 
 FAINT = 0.02  # of the highest probability in a soft vote
 CLEAR = 0.8  # the least mean of a clustering's highest probabilities
@@ -208,6 +209,8 @@ class Quorum:
     dropped: dict[str, str]  # why a source does not train
     named_by_gold: bool = False  # whether the gold told which cluster is which class
     other: int | None = None  # the class for the items that fit no other, which needs no votes
+    voters: Voters = Voters()  # noqa: RUF009, it is frozen
+    as_new: Votes | None = None  # the voters' votes on every item, held-out ones too
 
     @cached_property
     def trusted(self) -> Votes:

@@ -1,7 +1,7 @@
 """The final probabilities of a run's items, and what they show of each source."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,6 +28,7 @@ class Verdict:
     quality: Quality
     weights: dict[str, float]  # of each voice
     as_new: np.ndarray  # (n, C) of the fitted items that calibrate, had they been new
+    in_batches: list[np.ndarray] = field(default_factory=list)  # see `Rehearsal.in_batches`
 
 
 def with_certainties(
