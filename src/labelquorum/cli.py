@@ -20,7 +20,7 @@ PACKAGED_CONF = Path(__file__).parent / "conf"
 FLAGS = {
     "out": "The folder or URL for the results.",
     "model": "A run's out folder or URL, or an MLflow URI such as models:/name@alias.",
-    "classes": "A count, names joined by commas, or a table with name and description.",
+    "classes": "A count, auto, names joined by commas, or a table with name and description.",
     "other": "The name of a class for the items that fit no other.",
     "seed": "Fixes the holdout, the sources and the training.  [default: 0]",
     "holdout": "Share of the items kept out of fitting.  [default: 0]",

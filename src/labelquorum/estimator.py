@@ -35,6 +35,7 @@ from labelquorum.readers.written import as_array, as_written, written_labels
 from labelquorum.reporting.tables import sources_table
 from labelquorum.scoring.asking import check_named, for_sources, probabilities_of, recalibrated
 from labelquorum.scoring.saved import EstimatorState, load_state, save_estimator
+from labelquorum.sources.count import explain_counts
 from labelquorum.sources.llm import is_language_model
 from labelquorum.sources.llm.chat import explain_usage
 from labelquorum.stages import Fit
@@ -49,8 +50,8 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    classes : a count, a list of names, or a mapping from names to descriptions. By default, the
-        labels in the votes, the rules and the gold.
+    classes : a count, "auto", a list of names, or a mapping from names to descriptions. By default,
+        the labels in the votes, the rules and the gold, and "auto" if there are none.
     other : the label of a class for the items that fit no other.
     rules : the path of a YAML file, or a list of mappings with the same fields.
     text, columns : the columns of a DataFrame that are its text and its features.
@@ -122,10 +123,6 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         a `Credal` batch. `edges` is (E, 2) row numbers, or a sparse (N, N) adjacency matrix.
         """
         parameters = self._parameters()
-        if all(part is None for part in (y, gold, candidates, self.classes, self.rules)):
-            raise InputError(
-                "QuorumClassifier requires y to be passed, but the target y is None: set classes"
-            )
         renumbering = renumbering_of(QuorumClassifier)
         if renumbering:
             y = renumbering.inverse_transform(y)
@@ -138,9 +135,10 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
             folder.rules = parse_rules(self.rules, "rules")
         written = [*written_labels(folder, self._declared()), self.other]
         items = read_items(folder)
-        opinions = read_opinions(folder, items)
 
-        fit = Fit(parameters, items, opinions)
+        fit = Fit(parameters, items, read_opinions(folder, items))
+        opinions = fit["opinions"]
+        folder.notes += explain_counts(opinions.stable_counts)
         self._adopt(fit["model"], as_written(opinions.classes, written))
         if renumbering:
             self.classes_ = self._column_numbers(renumbering.classes_, parameters.abstain)
@@ -354,6 +352,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.required = False
         return tags
 
 

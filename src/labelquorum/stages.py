@@ -32,6 +32,7 @@ from labelquorum.nn.classifier import Classifier
 from labelquorum.nn.devices import resolve_device
 from labelquorum.parameters import Parameters
 from labelquorum.scoring.rehearsal import Rehearsal, calibrated
+from labelquorum.sources.count import with_found_classes
 from labelquorum.sources.infer import collect_votes
 from labelquorum.sources.llm import LlmSettings
 from labelquorum.sources.llm.fit import ask_language_models, check_language_models
@@ -56,7 +57,7 @@ SHARED = ("featurizer", "embedding", "quorum")  # by fits that differ only in th
 
 def embed(
     items: Items,
-    opinions: Opinions,
+    given_opinions: Opinions,
     *,
     encoder: str | None,
     sources: list[str],
@@ -65,12 +66,22 @@ def embed(
     overwrite: bool = False,
 ) -> tuple[Featurizer, Embedding]:
     """Turn the items into features. With `overwrite`, those may take the vectors' memory."""
+    opinions = given_opinions
     check_language_models(sources, items, opinions)
     views = wanted_views(choose_sources(sources, items, opinions), opinions)
     device = resolve_device(device)
     return fit_featurizer(
         items, encoder, opinions=opinions, **views, overwrite=overwrite, seed=seed, device=device
     )
+
+
+def count_classes(
+    items: Items, embedding: Embedding, given_opinions: Opinions, *, seed: int
+) -> Opinions:
+    """Find how many classes there are, unless the input settles that."""
+    if not given_opinions.is_open:
+        return given_opinions
+    return with_found_classes(items, embedding, given_opinions, seed)
 
 
 def infer_labels(
@@ -269,6 +280,7 @@ class Stage:
 
 STAGES = {
     "embed": Stage(embed, ["featurizer", "embedding"]),
+    "count_classes": Stage(count_classes, ["opinions"]),
     "infer_labels": Stage(infer_labels, ["quorum", "llm_usage"]),
     "idnc": Stage(idnc, ["corrected_votes", "idnc_curves"]),
     "ccnc": Stage(ccnc, ["classifier", "unseen", "training", "ccnc_curves"]),
@@ -288,11 +300,14 @@ class Fit:
         self, parameters: Parameters, items: Items, opinions: Opinions, **results: Any
     ) -> None:
         self.parameters = parameters
-        # With no `out` there is no earlier run, whose cluster names could be kept.
-        self.results = {"items": items, "opinions": opinions, "class_names": opinions.classes}
+        self.results: dict[str, Any] = {"items": items, "given_opinions": opinions}
+        if not opinions.is_open:
+            self.results["opinions"] = opinions
         self.results |= results
 
     def __getitem__(self, name: str) -> Any:
+        if name == "class_names":  # with no `out`, no earlier run has cluster names to keep
+            return self["opinions"].classes
         if name not in self.results:
             (stage,) = [stage for stage in STAGES.values() if name in stage.outputs]
             inputs = {needed: self[needed] for needed in stage.inputs}

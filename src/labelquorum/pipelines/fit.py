@@ -26,7 +26,8 @@ def stage_node(name: str, **more: Any) -> Node:
 
 
 NODES = {
-    "embed": [stage_node("embed", overwrite=True)],  # the loaded vectors are the node's own
+    # The loaded vectors are the node's own, so it may overwrite them.
+    "embed": [stage_node("embed", overwrite=True), stage_node("count_classes")],
     "infer_labels": [stage_node("infer_labels")],
     "idnc": [stage_node("idnc")],
     "ccnc": [stage_node("ccnc"), stage_node("name_clusters"), stage_node("label")],

@@ -37,7 +37,7 @@ NODES = [
     Node(
         ingest,
         wired([], INPUT_OPTIONS),
-        ["items", "attributes", "opinions", "original", "input_notes"],
+        ["items", "attributes", "given_opinions", "original", "input_notes"],
         name="ingest",
     )
 ]
