@@ -35,7 +35,7 @@ ui: $(INSTALLED)
 gpu: export PYTHONPATH := src
 gpu:
 	$(PYTHON) setup.py --quiet build_ext --inplace
-	$(PYTHON) -c 'from labelquorum.nn.devices import resolve_device; resolve_device("cuda")'
+	$(PYTHON) -c 'from labelquorum.nn.devices import training_device; training_device("cuda")'
 	$(PYTHON) -m pytest tests/ops tests/correction
 	$(PYTHON) benchmarks/gumbel_peer_loss.py --device cuda
 	$(PYTHON) benchmarks/training.py --device cuda

@@ -17,7 +17,11 @@ ROOT = Path(__file__).parent.resolve()
 # Not setuptools' own folder for objects, which pip deletes after an editable install.
 BUILD = ROOT / "build" / f"kernel-{sysconfig.get_config_var('SOABI')}"
 X86_PATHS = {"avx2": "-mavx2 -mfma -mprfchw", "avx512": "-mavx512f -mprfchw"}
-GPU_CODE = ["arch=compute_80,code=sm_80", "arch=compute_90,code=[sm_90,compute_90]"]
+GPU_CODE = [
+    "arch=compute_75,code=sm_75",
+    "arch=compute_80,code=sm_80",
+    "arch=compute_90,code=[sm_90,compute_90]",  # the driver compiles this for newer cards
+]
 
 # The compilers list the headers that they read in $out.d, so ninja knows what a change touches.
 RULES = """\
@@ -44,7 +48,7 @@ def quoted(path: Path | str) -> str:
     return shlex.quote(str(path)).replace("$", "$$")
 
 
-def build_file(pybind11_headers: str) -> str:
+def build_file(pybind11_headers: str, cuda: Path | None) -> str:
     """The text of build.ninja, whose paths start from BUILD."""
     variables = {"cxx": os.environ.get("CXX", "c++"), "openmp": "-fopenmp"}
     module_flags = f"-I{pybind11_headers} -I{quoted(sysconfig.get_path('include'))}"
@@ -57,7 +61,6 @@ def build_file(pybind11_headers: str) -> str:
     if platform.machine() == "x86_64":
         cpu_paths |= X86_PATHS
         module_flags += " -DLQ_X86"
-    cuda = find_cuda()
     if cuda:
         variables["nvcc"] = quoted(cuda / "bin" / "nvcc")
         objects["cuda.o"] = "nvcc", "cuda.cu", shlex.join(f"-gencode={code}" for code in GPU_CODE)
@@ -81,12 +84,22 @@ class BuildWithNinja(build_ext):
         headers = BUILD / f"pybind11-{pybind11.__version__}"
         if not headers.exists():
             shutil.copytree(pybind11.get_include(), headers)
-        (BUILD / "build.ninja").write_text(build_file(headers.name))
         folders = [*os.get_exec_path(), sysconfig.get_path("scripts")]
         ninja = shutil.which("ninja", path=os.pathsep.join(folders))
         if ninja is None:
             raise SystemExit("The kernel is built with ninja: pip install ninja")
-        subprocess.run([ninja, "-C", BUILD], check=True)
+
+        def build(cuda: Path | None) -> bool:
+            (BUILD / "build.ninja").write_text(build_file(headers.name, cuda))
+            return subprocess.run([ninja, "-C", BUILD]).returncode == 0
+
+        cuda = find_cuda()
+        built = build(cuda)
+        if cuda and not built:
+            self.warn(f"the toolkit in {cuda} cannot build the kernel, so it is for CPUs alone")
+            built = build(None)
+        if not built:
+            raise SystemExit("The kernel did not compile: it needs a C++17 compiler")
         target = Path(self.get_ext_fullpath(extension.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(BUILD / "kernel.so", target)

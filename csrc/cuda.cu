@@ -105,7 +105,11 @@ __global__ void __launch_bounds__(kAverageThreads) average_kernel(const Call cal
   warp.set(call.output, m, warp.sum(totals[threadIdx.x]) / fmaxf(count, 1));
 }
 
-void check(cudaError_t status) {
+template <class Kernel, class... More>
+void launch(Kernel kernel, unsigned blocks, unsigned threads, size_t shared_bytes, const Call& call,
+            More... more) {
+  const cudaLaunchConfig_t config{blocks, threads, shared_bytes, cudaStream_t(call.stream)};
+  const cudaError_t status = cudaLaunchKernelEx(&config, kernel, call, more...);
   if (status != cudaSuccess) {
     throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
   }
@@ -123,15 +127,11 @@ struct Grid {
     const int threads = std::min(256, 48 * 1024 / bytes_per_thread / 32 * 32);
     if (threads == 0) throw std::invalid_argument("the CUDA kernel takes at most 3,072 classes");
     const unsigned blocks = (int64_t(n) * Team::width + threads - 1) / threads;
-    stage_kernel<Team, stage>
-        <<<blocks, threads, threads * bytes_per_thread, cudaStream_t(call.stream)>>>(call, n);
-    check(cudaGetLastError());
+    launch(stage_kernel<Team, stage>, blocks, threads, threads * bytes_per_thread, call, n);
   }
 
   void average_terms() {
-    if (call.sources == 0) return;
-    average_kernel<<<call.sources, kAverageThreads, 0, cudaStream_t(call.stream)>>>(call);
-    check(cudaGetLastError());
+    if (call.sources > 0) launch(average_kernel, call.sources, kAverageThreads, 0, call);
   }
 };
 
@@ -146,20 +146,10 @@ bool has_aligned_rows(const Call& call) {
   return bits % 16 == 0;
 }
 
-// Makes the tensors' device current for one call.
-struct OnDevice {
-  int previous;
-  explicit OnDevice(int device) {
-    check(cudaGetDevice(&previous));
-    check(cudaSetDevice(device));
-  }
-  ~OnDevice() { cudaSetDevice(previous); }
-};
-
 }  // namespace
 
+// The caller has made the tensors' device current.
 void run_cuda(Op op, const Call& call) {
-  const OnDevice guard(call.device);
   if (call.classes <= 4) return run(op, call, Grid<Warp<4>>{call});
   if (call.classes <= 8) return run(op, call, Grid<Warp<8>>{call});
   if (call.classes <= 16) return run(op, call, Grid<Warp<16>>{call});

@@ -63,7 +63,8 @@ class Parameters(InputOptions):
     @field_validator("device")
     @classmethod
     def _usable_device(cls, device: str) -> str:
-        resolve_device(device)
+        if device != "auto":
+            resolve_device(device)
         return device
 
 

@@ -29,7 +29,7 @@ from labelquorum.encoders.graph import FittedGraph
 from labelquorum.errors import InputError
 from labelquorum.model import Model
 from labelquorum.nn.classifier import Classifier
-from labelquorum.nn.devices import resolve_device
+from labelquorum.nn.devices import resolve_device, training_device
 from labelquorum.parameters import Parameters
 from labelquorum.scoring.rehearsal import Rehearsal, calibrated
 from labelquorum.sources.count import with_found_classes
@@ -108,7 +108,7 @@ def idnc(
     embedding: Embedding, quorum: Quorum, *, idnc: IdncSettings, seed: int, device: str
 ) -> tuple[Votes, pd.DataFrame]:
     """Correct the noise that depends on the item."""
-    device = resolve_device(device)
+    device = training_device(device)
     return correct_instance_noise(embedding.features, quorum.trusted, idnc, seed, device)
 
 
@@ -125,7 +125,7 @@ def ccnc(
     device: str,
 ) -> tuple[Classifier, Unseen, dict[str, Any], pd.DataFrame]:
     """Train the classifier through the noise that depends on the class."""
-    device, features = resolve_device(device), embedding.features
+    device, features = training_device(device), embedding.features
     evidence = opinions.evidence(corrected_votes, items.held_out)
     if len(corrected_votes.item):
         evidence = replace(evidence, independence=fit_confusions(quorum.trusted).independence)

@@ -1,6 +1,7 @@
 """Training from CUDA graphs. Without a GPU, a tape of operations stands in for the graph."""
 
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from labelquorum.correction.ccnc import CcncSettings
 from labelquorum.correction.idnc import IdncSettings, correct_instance_noise
 from labelquorum.data.evidence import Evidence
 from labelquorum.nn import replay
+from labelquorum.nn.self_check import check_training
 from labelquorum.ops import _kernel
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -63,7 +65,7 @@ def recording(tape, stream):
                     before.update({t: t.clone() for t in tree_leaves(given) if t not in before})
             return operation(*arguments, **options or {})
 
-    with pytest.MonkeyPatch.context() as patch, Undo(), tape:
+    with pytest.MonkeyPatch.context() as patch, torch.random.fork_rng([]), Undo(), tape:
         for name in ("loss", "loss_backward", "sample", "sample_backward"):
             patch.setattr(_kernel.Call, name, taped(getattr(_kernel.Call, name)))
         yield
@@ -86,6 +88,7 @@ def test_replayed_training_equals_plain_training(device, abstain, n_graphs, monk
     features, truth = blobs([50, 50, 51], gap=3)  # in batches of two sizes
     votes = votes_of(3, **{f"s{k}": flipped(truth, 0.1 * k, seed=k) for k in (1, 2, 3)})
     votes = votes.where(np.random.default_rng(0).random(len(votes.item)) >= abstain)
+    gold = np.where(np.arange(151) % 5 == 0, truth, -1)
     shared = {"min_steps": 200, "batch_size": 50, "dropout": 0, "hidden": 16}
     graphs, capture = [], replay.Graph
     monkeypatch.setattr(replay, "Graph", lambda *a: graphs.append(capture(*a)) or graphs[-1])
@@ -95,8 +98,9 @@ def test_replayed_training_equals_plain_training(device, abstain, n_graphs, monk
         corrected, first = correct_instance_noise(
             features, votes, IdncSettings(**shared), 0, device
         )
+        evidence = replace(Evidence.of(corrected), gold=gold)
         classifier, gamma, second = train_classifier(
-            features, Evidence.of(corrected), CcncSettings(**shared), 0, device
+            features, evidence, CcncSettings(**shared), 0, device
         )
         return np.r_[
             classifier.probabilities(features).ravel(), [*gamma.values()], first.value, second.value
@@ -105,3 +109,22 @@ def test_replayed_training_equals_plain_training(device, abstain, n_graphs, monk
     # On a GPU, PyTorch's sums by index have no fixed order.
     assert fit(True) == pytest.approx(fit(False), abs=0 if device == "cpu" else 0.02)
     assert len(graphs) == n_graphs
+
+
+def test_a_step_keeps_no_autograd_graph_alive(monkeypatch):
+    """One that lived on would make the next step's capture fail on a GPU."""
+    returned, run = [], replay.Replay.__call__
+    monkeypatch.setattr(
+        replay.Replay, "__call__", lambda *a: returned.append(run(*a)) or returned[-1]
+    )
+    features, truth = blobs([20, 20], gap=3)
+    correct_instance_noise(features, votes_of(2, a=truth, b=truth), IdncSettings(min_steps=3))
+    assert {term.grad_fn for terms in returned for term in terms.values()} == {None}
+
+
+def test_the_self_check_passes_and_sees_a_stale_graph(device, monkeypatch):
+    monkeypatch.setattr(replay, "can_capture", lambda _: True)
+    check_training(device)
+    monkeypatch.setattr(replay.Graph, "__call__", lambda graph, *_: graph.terms)
+    with pytest.raises(RuntimeError, match="replayed from a CUDA graph gives a wrong loss"):
+        check_training(device)

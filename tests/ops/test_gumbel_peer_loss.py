@@ -168,7 +168,8 @@ def test_pullbacks_give_what_autograd_does_and_check_their_argument(device):
 
 def test_forward_keeps_no_noise_or_samples():
     tensors = [tensor.requires_grad_() for tensor in inputs((100, 8, 50))]
-    saved = gumbel_peer_loss(*tensors).grad_fn.saved_tensors
+    losses = gumbel_peer_loss(*tensors)
+    saved = losses.grad_fn.saved_tensors
     inputs_at = {tensor.data_ptr() for tensor in tensors}
     assert sum(t.numel() for t in saved if t.data_ptr() not in inputs_at) < 2 * 100 * 50
 

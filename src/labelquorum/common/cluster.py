@@ -14,12 +14,14 @@ R = TypeVar("R")
 
 PATIENCE = 60  # seconds to wait for a first worker
 
-_clients: list[Any] = []  # shared by all threads, as Kedro may run or save a node on any
-_in_task = ContextVar("in_task", default=False)  # a worker may be a thread of this process
+# Each with the run's `device`. All threads share them, as Kedro may run or save a node on any.
+_clients: list[tuple[Any, str]] = []
+# That `device` within a task, and None outside one. A worker may be a thread of this process.
+asked_of_worker: ContextVar[str | None] = ContextVar("asked_of_worker", default=None)
 
 
 @contextmanager
-def connected(scheduler: str | None) -> Iterator[None]:
+def connected(scheduler: str | None, device: str = "auto") -> Iterator[None]:
     """Let `spread` use the cluster at this address, if there is one."""
     if scheduler is None:
         yield
@@ -31,11 +33,11 @@ def connected(scheduler: str | None) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InputError(f"scheduler={scheduler}: {one_line(error)}") from error
     with client:
-        _clients.append(client)
+        _clients.append((client, device))
         try:
             yield
         finally:
-            _clients.remove(client)
+            _clients.remove((client, device))
 
 
 def spread(function: Callable[[S, T], R], shared: S, parts: Iterable[T]) -> Iterator[R]:
@@ -43,15 +45,15 @@ def spread(function: Callable[[S, T], R], shared: S, parts: Iterable[T]) -> Iter
 
     The scheduler keeps each task's arguments, so the work of a worker that dies is done again.
     """
-    if not _clients or _in_task.get():
+    if not _clients or asked_of_worker.get():
         yield from (function(shared, part) for part in parts)
         return
-    client = _clients[-1]
+    client, device = _clients[-1]
     sent = client.submit(_unpack, _Packed(shared), pure=False)
     window = 2 * sum(client.nthreads().values())
     pending: deque[Any] = deque()
     for part in parts:
-        pending.append(client.submit(_call, function, sent, _Packed(part), pure=False))
+        pending.append(client.submit(_call, function, sent, _Packed(part), device, pure=False))
         if len(pending) > window:
             yield pending.popleft().result()
     while pending:
@@ -69,6 +71,6 @@ def _unpack(packed: _Packed) -> Any:
     return packed.value
 
 
-def _call(function: Callable[[Any, Any], Any], shared: Any, part: _Packed) -> Any:
-    _in_task.set(True)
+def _call(function: Callable[[Any, Any], Any], shared: Any, part: _Packed, device: str) -> Any:
+    asked_of_worker.set(device)
     return function(shared, part.value)

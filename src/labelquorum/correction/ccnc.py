@@ -154,8 +154,10 @@ class Ccnc(Learner):
         super().prepare(step)
         self.floor_now.fill_(self.floor * max(self.ramp(step) ** 2, 0.01))
         self.meta_rate.fill_(META_LEARNING_RATE * (1 - step.progress))
-        only_votes = not (len(self.gold_items) or self.candidates or self.unvoted_kind != "none")
-        if self.batches.is_dense and only_votes and self.settings.self_labelling == "threshold":
+        # Other steps vary in shape, or wait for the device, so no CUDA graph can replay them.
+        plain_labels = self.settings.self_labelling == "threshold" and self.unvoted_kind == "none"
+        credal_labels = self.candidates or self.settings.gold_loss == "relaxation"
+        if self.batches.is_dense and plain_labels and not credal_labels:
             return self.updates_gamma(step), self.warmed_up(step)
         return None
 

@@ -139,7 +139,8 @@ class Learner:
     def from_gold(self) -> Tensor:
         count = max(GOLD_BATCH, min(len(self.gold_items) // 8, self.settings.batch_size))
         items, slack = _draw(self.gold_items, count), self.settings.gold_slack
-        logits, labels = self.network(self.features[items]), self.gold[items]
+        logits = self.network(self.features.index_select(0, items))
+        labels = self.gold.index_select(0, items)
         if self.settings.gold_loss == "relaxation":
             return optimistic(logits, credal.relaxed(labels, logits.shape[1], slack))
         smoothing = slack * (self.settings.gold_loss == "smoothing")
@@ -193,4 +194,4 @@ class Learner:
 
 
 def _draw(items: Tensor, count: int) -> Tensor:
-    return items[torch.randint(len(items), (count,))]
+    return items.index_select(0, torch.randint(len(items), (count,), device=items.device))

@@ -112,13 +112,14 @@ def train(
     def advance(index: int, rows: Any, seed: Any) -> Terms:
         terms = loss(Step(rows, index, index / steps, seed))
         optimiser.step(terms["loss"], schedule.learning_rate)
-        return terms
+        # An autograd graph that outlived its step would tie the next capture to this stream.
+        return {name: term.detach() for name, term in terms.items()}
 
     module.train()
     for index in track(range(steps), name):
         step = Step(next(batches), index, index / steps, first_seed + index)
         terms = replay(partial(advance, index), step.rows, step.seed, prepare(step))
-        window.append([term.detach() for term in terms.values()])
+        window.append([*terms.values()])
         if len(window) * CURVE_POINTS >= steps or index + 1 == steps:
             means = [torch.stack(values).mean().item() for values in zip(*window, strict=True)]
             if not np.isfinite(means).all():

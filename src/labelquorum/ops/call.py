@@ -19,6 +19,15 @@ class Call:
     kernel: _kernel.Call
     n_sources: int
     borrowed: list[Tensor]
+    card: int  # the index of the GPU, or -1
+
+    def launch(self, operation: str, *tensors: Tensor | None) -> None:
+        addresses = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
+        if self.card < 0:
+            getattr(self.kernel, operation)(*addresses)
+            return
+        with torch.cuda.device(self.card):  # unlike CUDA's own, this leaves other cards asleep
+            getattr(self.kernel, operation)(*addresses)
 
 
 def check_floats(name: str, tensor: Tensor, shape: str, like: Tensor | None = None) -> None:
@@ -109,7 +118,7 @@ def describe(
             index += [by_row, row_starts, places, source_starts]
         kernel.make_sparse(*(tensor.data_ptr() for tensor in index), *[0] * (5 - len(index)))
         borrowed += index
-    return Call(kernel, n_sources, borrowed)
+    return Call(kernel, n_sources, borrowed, card=place[0])
 
 
 def _group(keys: Tensor, n: int, name: str) -> tuple[Tensor, Tensor]:

@@ -128,7 +128,7 @@ def draws(
     uniforms = torch.empty(shape, dtype=torch.float32, device=device)
     peers = torch.empty(shape[0], dtype=torch.int32, device=device)
     call = describe(uniforms, None, seed=seed)
-    call.kernel.draws(uniforms.data_ptr(), peers.data_ptr())
+    call.launch("draws", uniforms, peers)
     return uniforms, peers.long()
 
 
@@ -138,15 +138,11 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.float() if getattr(tensor, "dtype", None) is torch.bfloat16 else tensor
 
 
-def _address(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.data_ptr()
-
-
 def _forward(
     logits: Tensor, source_logits: Tensor, call: Call, tangent: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     state, losses = logits.new_empty(call.kernel.state_size()), logits.new_empty(call.n_sources)
-    call.kernel.loss(*map(_address, (logits, source_logits, tangent, state, losses)))
+    call.launch("loss", logits, source_logits, tangent, state, losses)
     return losses, state
 
 
@@ -161,20 +157,20 @@ def _backward(
     grad_losses = grad_losses.contiguous()
     mass, grad_logits = torch.empty_like(logits), torch.empty_like(logits)
     tensors = (logits, source_logits, state, grad_losses, mass, grad_logits, grad_sources)
-    call.kernel.loss_backward(*map(_address, tensors))
+    call.launch("loss_backward", *tensors)
     return grad_logits
 
 
 def _sample(source_logits: Tensor, call: Call) -> Tensor:
     samples = torch.empty_like(source_logits)
-    call.kernel.sample(source_logits.data_ptr(), samples.data_ptr())
+    call.launch("sample", source_logits, samples)
     return samples
 
 
 def _sample_backward(source_logits: Tensor, call: Call, grad_samples: Tensor) -> Tensor:
     check_like("the gradient", grad_samples, source_logits)
     tensors = (source_logits, grad_samples.contiguous(), torch.empty_like(source_logits))
-    call.kernel.sample_backward(*map(_address, tensors))
+    call.launch("sample_backward", *tensors)
     return tensors[-1]
 
 
