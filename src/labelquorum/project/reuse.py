@@ -20,7 +20,7 @@ from kedro.runner import AbstractRunner
 
 from labelquorum.encoders import pretrained
 from labelquorum.errors import InputError
-from labelquorum.sources import is_users_function
+from labelquorum.sources import must_be_named
 from labelquorum.storage.runs import Runs
 from labelquorum.storage.written import digest
 
@@ -73,9 +73,9 @@ class ReusingRunner(AbstractRunner):
         return all(isinstance(self.catalog[name], AbstractVersionedDataset) for name in datasets)
 
     def _is_volatile(self, node: Node) -> bool:
-        """Return whether it reads what no fingerprint covers: files, or the user's code."""
+        """Return whether it reads what no fingerprint covers: files, code or an endpoint."""
         if node.name == "infer_labels":
-            return any(map(is_users_function, self.catalog.load("params:sources")))
+            return any(map(must_be_named, self.catalog.load("params:sources")))
         ours = node.func.__module__.startswith("labelquorum.")
         return not ours or bool({"params:data", "params:out"} & set(node.inputs))
 
