@@ -17,7 +17,8 @@ from labelquorum.common.threads import side_by_side
 from labelquorum.data.items import Image
 from labelquorum.encoders.prompts import choose_prompt
 from labelquorum.errors import InputError, import_extra, one_line
-from labelquorum.nn.precision import has_bfloat16
+from labelquorum.nn.devices import own_device
+from labelquorum.nn.precision import gpu_has_bfloat16, has_bfloat16
 from labelquorum.readers.images import content_of, open_image
 from labelquorum.storage.cache import cached
 
@@ -93,7 +94,12 @@ class Pretrained:
             raise InputError(f"model {self.name!r} cannot be loaded: {one_line(error)}") from error
 
     def precision(self, device: str) -> torch.autocast:
-        return torch.autocast("cpu", enabled=self.bfloat16 and has_bfloat16(device))
+        if device == "cpu":
+            return torch.autocast("cpu", enabled=self.bfloat16 and has_bfloat16(device))
+        if gpu_has_bfloat16(device):
+            return torch.autocast("cuda", torch.bfloat16)
+        # Some models overflow in float16. The default ones do not.
+        return torch.autocast("cuda", torch.float16, enabled=not self.own_recipe)
 
     def dtype(self, device: str) -> torch.dtype | str:
         """Return the type to load its weights in. On a CPU, float16 is slow or fails."""
@@ -104,6 +110,8 @@ class Pretrained:
         parts = [what, self.revision]
         if self.bfloat16 and has_bfloat16(device):
             parts.append("bfloat16")
+        if device != "cpu":
+            parts.append("half precision")
         if self.own_recipe:
             parts.append(f"own recipe, prompt {self.prompt!r}")
         return " ".join(parts)
@@ -141,6 +149,7 @@ def _encode_texts(where: tuple[Pretrained, str], contents: list[bytes]) -> np.nd
     Padding is work, and in bfloat16 it would make a text's vector depend on its batch.
     """
     (model, device), texts = where, [content.decode() for content in contents]
+    device = own_device(device)
     with ONE_AT_A_TIME:
         network = _text_network(model, device)
         prompt = model.prompt or network.prompts.get(network.default_prompt_name)
@@ -191,6 +200,7 @@ def _image_network(model: Pretrained, device: str) -> tuple[Any, Any]:
 @torch.inference_mode()
 def _encode_images(where: tuple[Pretrained, str, bool], contents: list[bytes]) -> np.ndarray:
     model, device, distort = where
+    device = own_device(device)
     with ONE_AT_A_TIME:
         processor, network = _image_network(model, device)
     inputs = (_processed if model.own_recipe else _standardised)(processor, contents, distort)
