@@ -11,6 +11,7 @@ from labelquorum.data.names import as_texts, class_key
 from labelquorum.data.opinions import class_indices
 from labelquorum.encoders.pretrained import ONE_AT_A_TIME, Pretrained
 from labelquorum.errors import InputError, import_extra
+from labelquorum.nn.devices import own_device
 from labelquorum.readers.images import content_of, open_image
 from labelquorum.sources.corpus import Corpus
 from labelquorum.storage.cache import cached
@@ -92,7 +93,7 @@ def _ask(question: tuple[Any, ...], contents: list[bytes]) -> np.ndarray:
     model, task, device, labels, options = question
     batch = [open_image(one) if "image" in task else one.decode() or " " for one in contents]
     with ONE_AT_A_TIME:
-        answers = _pipeline(model, task, device)(batch, batch_size=16, **options)
+        answers = _pipeline(model, task, own_device(device))(batch, batch_size=16, **options)
     scores = [
         dict(zip(answer["labels"], answer["scores"], strict=True))
         if isinstance(answer, dict)
