@@ -3,7 +3,7 @@ import pytest
 from planted import votes_of
 
 from labelquorum.evaluation.metrics import estimate_accuracy
-from labelquorum.reporting.report import agreement, corrections
+from labelquorum.reporting.page.sources import agreement, corrections
 
 VOTES = votes_of(
     3, a=np.array([0, 1, 2, -1]), b=np.array([0, 2, -1, -1]), c=np.array([-1, -1, -1, 1])
@@ -14,13 +14,13 @@ def test_agreement_counts_only_where_both_vote():
     assert agreement(VOTES)["a"] == pytest.approx([1, 0.5, np.nan], nan_ok=True)
 
 
-def test_corrections_show_what_changed_and_towards_what():
+def test_corrections_count_only_the_items_that_were_corrected():
     after = votes_of(
         3, a=np.array([0, 1, 2, -1]), b=np.array([0, 1, -1, -1]), c=np.array([-1, -1, -1, 1])
     )
-    labels = np.array([0, 1, 2, 0])
-    assert corrections(VOTES, after, labels) == {"a": [0, 1, 1], "b": [0.5, 0.5, 1], "c": [0, 0, 0]}
-    assert corrections(VOTES, VOTES, labels) == {}
+    assert corrections(VOTES, after) == {"b": 0.5}
+    assert corrections(VOTES, after.where(after.item > 0).without(["c"])) == {"b": 1}
+    assert corrections(VOTES, VOTES) == {}
 
 
 def test_the_interval_of_the_estimated_accuracy_holds_the_real_one():

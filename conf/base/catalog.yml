@@ -194,9 +194,9 @@ scores:
   versioned: true
   metadata: {kedro-viz: {layer: reporting}}
 
-item_map:
-  type: labelquorum.project.datasets.PngDataset
-  filepath: 08_reporting/item_map.png
+map_points:
+  type: labelquorum.project.datasets.TableDataset
+  filepath: 08_reporting/map_points.parquet
   versioned: true
   metadata: {kedro-viz: {layer: reporting}}
 

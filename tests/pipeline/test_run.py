@@ -120,7 +120,7 @@ def test_layers_are_versioned_and_hold_no_pickle(first):
 def test_mlflow_has_the_run(project, first):
     client, runs = project.tracked_runs()
     (run,) = [run for run in runs if run.data.tags["run_id"] == first.folder.name]
-    assert (run.info.status, run.info.run_name) == ("FINISHED", "input, seed 0")
+    assert (run.info.status, run.info.run_name) == ("FINISHED", first.metrics["run"]["name"])
     assert (
         run.data.params.items()
         >= {"holdout": "0.25", "ccnc.min_steps": "80", "idnc.kl_weight": "0.1"}.items()

@@ -72,7 +72,8 @@ def test_too_little_gold_accepts_nothing_and_says_how_much_is_needed(level, need
     accepted = accepted_labels(few, PROBABILITIES, level, only_these=False)
     assert not accepted.any()
     (line,) = explain_acceptance(acceptance(level, new=(few, accepted)))
-    assert f"at least {needed} gold labels that calibrate, and there are {needed - 1}" in line
+    assert f"at least {needed} random rows" in line
+    assert line.endswith(f"there are {needed - 1}.")
 
 
 def test_skipped_rows_count_as_errors_and_as_misses():

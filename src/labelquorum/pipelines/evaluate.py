@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from kedro.pipeline import Node
 
@@ -11,13 +10,14 @@ from labelquorum.data.opinions import Opinions
 from labelquorum.data.votes import Quorum
 from labelquorum.encoders.featurizer import Embedding
 from labelquorum.errors import InputError
-from labelquorum.evaluation.metrics import as_labels, encode_truth, score_run
+from labelquorum.evaluation.checks import Checks
+from labelquorum.evaluation.metrics import encode_truth, score_run
 from labelquorum.model import Model
 from labelquorum.pipelines import INPUT_OPTIONS, wired
 from labelquorum.readers.folder import Folder
 from labelquorum.readers.gold import read_truth
 from labelquorum.readers.options import InputOptions
-from labelquorum.reporting import plots, tables
+from labelquorum.reporting import item_map, plots, tables
 from labelquorum.reporting.report import write_report
 from labelquorum.reporting.spreadsheet import labelled_original
 from labelquorum.review.rows import review_table
@@ -91,7 +91,11 @@ def score(
     held_out, codes = items["held_out"].to_numpy(), truth["truth"].to_numpy()
     opinions = opinions.renamed(model.classes)
     decisions = Decisions(verdict, opinions, held_out)
+    own = prediction.confidence[opinions.answers < 0, 0]
     return score_run(prediction, quorum.votes, held_out, codes, opinions) | {
+        "fitted_items": int((~held_out).sum()),
+        "checked_items": len(Checks.of(prediction.labels, opinions, codes, held_out).rows),
+        "mean_confidence": float(own.mean()) if len(own) else 1.0,
         "guarantee": guarantee,
         "acceptance": decisions.acceptance(accept or USUAL_LEVEL) | {"marked": accept is not None},
         "caveats": opinions.caveats,
@@ -109,19 +113,15 @@ def draw(
     items: pd.DataFrame,
     idnc_curves: pd.DataFrame,
     ccnc_curves: pd.DataFrame,
-) -> tuple[bytes, bytes, bytes]:
-    answers, labels, named = truth["truth"].to_numpy(), prediction.labels, opinions.named
-    held = np.where(items["held_out"], answers, -1)
-    if held.max() >= 0:
-        answers = held
-    elif answers.max() < 0:
-        answers, named = opinions.renamed(class_names).calibration, True
-    checked = np.flatnonzero(answers >= 0)
-    right = labels[checked] == as_labels(answers[checked], labels[checked], named)
-    curves = {"IDNC": idnc_curves, "classifier": ccnc_curves}
+) -> tuple[pd.DataFrame, bytes, bytes]:
+    opinions, held_out = opinions.renamed(class_names), items["held_out"].to_numpy()
+    checks = Checks.of(prediction.labels, opinions, truth["truth"].to_numpy(), held_out)
+    # An answer is delivered as it was given, so it says nothing of the model's confidence.
+    is_own = (opinions.answers[checks.rows] < 0) | (not checks.by_truth)
+    curves = {"correcting the votes": idnc_curves, "training the classifier": ccnc_curves}
     return (
-        plots.item_map(embedding.features, labels),
-        plots.calibration(prediction.confidence[:, 0], checked, right),
+        item_map.lay_out(embedding.features, with_answers(prediction, opinions).labels),
+        plots.calibration(prediction.confidence[:, 0], checks.rows[is_own], checks.right[is_own]),
         plots.loss_curves({stage: table for stage, table in curves.items() if len(table)}),
     )
 
@@ -134,9 +134,9 @@ TABULATED = wired(
 SCORED = ["items", "opinions", "quorum", "prediction", "model", "guarantee", "truth"]
 SCORED += ["verdict", "input_notes"]
 DRAWN = ["embedding", "opinions", "class_names", "prediction", "truth", "items"]
-PLOTS = ["item_map", "calibration_plot", "loss_curves"]
-REPORTED = ["items", "embedding", "quorum", "corrected_votes", "prediction", "scores", *PLOTS]
-REPORTED += ["sources", "confusions", "classes", "review"]
+PLOTS = ["map_points", "calibration_plot", "loss_curves"]
+REPORTED = [*READ, "embedding", "quorum", "corrected_votes", "prediction", "truth", "scores"]
+REPORTED += ["sources", "confusions", "classes", "review", *PLOTS]
 NODES = [
     Node(check_truth, wired(READ, INPUT_OPTIONS), "truth", name="check_truth"),
     Node(tabulate, TABULATED, TABLES, name="tabulate"),

@@ -26,6 +26,7 @@ TEXT_COLUMNS = (
     "id",
     "source",
     "label",
+    "title",
     "vote",
     "suggested",
     "majority_vote",

@@ -1,6 +1,7 @@
 """What happens around the nodes: versions, timing, progress and publishing."""
 
 import logging
+import tempfile
 import time
 from collections import defaultdict
 from contextlib import ExitStack, suppress
@@ -15,7 +16,9 @@ from labelquorum.common import cluster, progress
 from labelquorum.errors import InputError, hide_secrets, refuse
 from labelquorum.pipeline_registry import STAGES, register_pipelines
 from labelquorum.project import tracking
+from labelquorum.project.identity import changed_settings, identify, recorded_parameters
 from labelquorum.reporting import console
+from labelquorum.reporting.report import with_heading
 from labelquorum.storage import remote
 from labelquorum.storage.filled_in import FILLED_IN
 from labelquorum.storage.prune import prune_local
@@ -24,7 +27,7 @@ from labelquorum.storage.runs import Runs
 
 log = logging.getLogger(__name__)
 
-RESULTS = ["labels", "sources", "confusions", "classes", "review", "report", "model"]
+RESULTS = ["labels", "sources", "confusions", "classes", "review", "model"]
 
 
 class RunHooks:
@@ -45,7 +48,10 @@ class RunHooks:
         self.held.enter_context(self.runs.locked())
         self.held.enter_context(tracking.marking_killed_runs(self.runs.folder / ".running"))
         self.held.enter_context(cluster.connected(catalog.load("params:scheduler")))
-        self._pin_versions(run_params["load_versions"] or {}, pipeline, catalog)
+        asked = run_params["load_versions"] or {}
+        self._pin_versions(asked, pipeline, catalog)
+        self.identity = self._identify(asked, pipeline, catalog)
+        tracking.log_start(self.identity, run_params["pipeline_names"])
         self.seconds: dict[str, float] = defaultdict(float)
         self.reused: list[str] = []
         self.clock, self.stage = time.perf_counter(), ""
@@ -73,6 +79,15 @@ class RunHooks:
         self.pinned = [n for n in versions if isinstance(catalog.get(n), AbstractVersionedDataset)]
         for name in self.pinned:
             catalog[name]._version = Version(load=versions[name], save=self.run)
+
+    def _identify(self, asked: dict[str, str], pipeline: Pipeline, catalog: Any) -> dict[str, Any]:
+        parameters, earlier = catalog.load("parameters"), {}
+        used = {name.removeprefix("params:") for name in pipeline.inputs()} | {"out"}
+        if used - set(parameters):  # it takes some results from an earlier run
+            run = next(iter(asked.values()), self.runs.finished()[-1])
+            earlier = recorded_parameters(self.runs.folder / "runs" / run)
+        own = {name: value for name, value in parameters.items() if name in used}
+        return identify(self.run, own, earlier)
 
     def on_node(self, node: Node, reused: bool) -> None:
         self._lap()
@@ -107,13 +122,13 @@ class RunHooks:
         latest = hide_secrets(f"{self.runs.out.rstrip('/')}/latest")
         made = pipeline.all_outputs()
 
-        def publish(results: list[str], metrics: dict[str, Any]) -> Path:
-            paths: list[Path] = []
+        def publish(results: list[str], metrics: dict[str, Any], *more: Path) -> Path:
+            paths = list(more)
             for name in results:  # the labelled spreadsheet, if there is one, lies in a folder
                 path = Path(catalog[name]._get_load_path())
                 paths += path.glob("*") if name.startswith("labelled_") else [path]
             named = {path.name.removeprefix("batch_"): path for path in paths}
-            folder = self.runs.finish(self.run, versions, named, metrics)
+            folder = self.runs.finish(self.run, versions, named, metrics | {"run": self.identity})
             if (folder / FILLED_IN).exists():
                 log.info("What was filled in after earlier runs is in %s/%s.", latest, FILLED_IN)
             return folder
@@ -130,8 +145,9 @@ class RunHooks:
         elif "report" in made and "labelled_original" in versions:
             training = catalog.load("training")
             metrics = catalog.load("scores") | times | {"kernel": training["kernel"]}
-            folder = publish([*RESULTS, "labelled_original"], metrics)
-            console.show_summary(catalog.load("classes"), catalog.load("sources"), metrics, latest)
+            folder = publish([*RESULTS, "labelled_original"], metrics, self._report(catalog))
+            tables = (catalog.load(name) for name in ("classes", "sources", "review"))
+            console.show_summary(*tables, metrics | {"run": self.identity})
             curves = {stage: catalog.load(f"{stage}_curves") for stage in ("idnc", "ccnc")}
             metrics |= {"gamma": training["gamma"]}
             tracking.log_fit(metrics, curves, folder, catalog.load("parameters"))
@@ -142,6 +158,13 @@ class RunHooks:
                 "Saved version %s. It stops short of the results, so latest is unchanged.", self.run
             )
         self.finished = True
+
+    def _report(self, catalog: Any) -> Path:
+        """Return a file, which lasts as long as the run, of the report with this run's heading."""
+        path = Path(self.held.enter_context(tempfile.TemporaryDirectory())) / "report.html"
+        settings = changed_settings(self.identity["parameters"])
+        path.write_text(with_heading(catalog.load("report"), self.identity, settings), "utf-8")
+        return path
 
     def _prune_working_folder(self) -> None:
         """Prune the working folder of a remote `out`, which only serves the next run."""

@@ -56,17 +56,6 @@ class Tracking(MlflowHook):
             os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
         given = hide_secrets(str(run_params["runtime_params"] or ""))  # it becomes a tag
         super().before_pipeline_run(run_params | {"runtime_params": given}, pipeline, catalog)
-        run = mlflow.active_run()
-        if not run:
-            return
-        parameters = catalog.load("parameters")
-        used = {name.removeprefix("params:") for name in pipeline.inputs()} | {"out"}
-        log_parameters({name: value for name, value in parameters.items() if name in used})
-        data = Path(hide_secrets(parameters["data"])).absolute().name
-        names = run_params["pipeline_names"]
-        if run.info.run_name == "+".join(names or ["__default__"]):  # unless mlflow.yml names it
-            what = "+".join(names or []).replace("__default__", "") or f"seed {parameters['seed']}"
-            mlflow.set_tag("mlflow.runName", f"{data}, {what}")
 
     @hook_impl
     def before_node_run(self) -> None:
@@ -133,8 +122,16 @@ def marking_killed_runs(folder: Path) -> Iterator[None]:
             own.unlink(missing_ok=True)
 
 
-def log_parameters(parameters: Mapping[str, Any]) -> None:
-    mlflow.log_params({name: hide_secrets(str(value)) for name, value in _flat(parameters)})
+def log_start(identity: Mapping[str, Any], pipelines: list[str] | None) -> None:
+    """Log the run's parameters and, unless `mlflow.yml` names it, its name."""
+    run = mlflow.active_run()
+    if not run:
+        return
+    mlflow.log_params(dict(_flat(identity["parameters"])))
+    pipelines = pipelines or ["__default__"]
+    if run.info.run_name == "+".join(pipelines):
+        parts = [identity["name"], *(name for name in pipelines if name != "__default__")]
+        mlflow.set_tag("mlflow.runName", ", ".join(parts))
 
 
 def log_metrics(metrics: Mapping[str, Any]) -> None:

@@ -13,10 +13,14 @@ from rich.table import Table
 from rich.text import Text
 
 from labelquorum.evaluation.comparison import summary
+from labelquorum.reporting.headlines import headlines
+from labelquorum.reporting.ranking import Ranking
+from labelquorum.reporting.tables import display_names
+from labelquorum.reporting.wording import counted, percent
 from labelquorum.uncertainty.acceptance import explain_acceptance
 from labelquorum.uncertainty.prediction import explain
 
-MAX_SOURCES = 12
+BEST_SOURCES, WORST_SOURCES, LARGEST_CLASSES = 8, 4, 12  # that a summary lists
 LOG_EVERY = 10  # seconds between lines of progress where no terminal shows a bar
 
 
@@ -34,60 +38,69 @@ def show_progress(steps: Sequence[Any], description: str) -> Iterator[Any]:
 
 
 def show_summary(
-    classes: pd.DataFrame, sources: pd.DataFrame, metrics: dict[str, Any], folder: str
+    classes: pd.DataFrame, sources: pd.DataFrame, review: pd.DataFrame, metrics: dict[str, Any]
 ) -> None:
-    _print(*map(_printable, metrics["input"]))
-    table = _sources_table(sources, metrics)
-    if table.rows:
-        _print(table)
+    """Print what a fit found. The headlines come last, where a terminal keeps them in sight."""
+    out, ranking = metrics["run"]["parameters"]["out"], Ranking.of(sources, metrics)
+    _print(*metrics["input"])
+    _print(*(t for t in (_titles_table(classes), _sources_table(ranking, metrics)) if t.rows))
+    _print(*filter(None, [ranking.extremes()]))
     _print(
-        f"Labelled {classes['items'].sum():,} items in {(classes['items'] > 0).sum()} classes, "
+        f"Labelled {counted(classes['items'].sum(), 'item')} in "
+        f"{counted((classes['items'] > 0).sum(), 'class')}, "
         f"in {sum(metrics['seconds'].values()):.1f} s on the {metrics['kernel']} kernel."
     )
-    if "estimated_accuracy" in metrics:
-        right, margin = metrics["estimated_accuracy"], metrics["estimated_accuracy_margin"]
-        _print(f"By the gold that calibrates, {right:.1%} are right, give or take {margin:.1%}.")
-    agreement = metrics.get("agreement")
-    if agreement:
-        _print(f"It agrees with the majority vote on {agreement:.1%} of the voted items.")
-    _print(*explain_acceptance(metrics["acceptance"]), *map(_printable, metrics["caveats"]))
-    _print(*explain(metrics["guarantee"]), f"Results: {folder}")
+    _print(*explain(metrics["guarantee"]), "")
+    for headline in headlines(metrics, classes, review, out):
+        _print(Text.assemble(f"{headline.question} ", (f"{headline.answer}.", "bold")))
+        _print(*(f"  {line}" for line in headline.details))
+    _print("", f"Results: {out.rstrip('/')}/latest")
 
 
-def _sources_table(sources: pd.DataFrame, metrics: dict[str, Any]) -> Table:
-    """Return a row for each of the widest sources and, if there is a truth, for the results."""
+def _titles_table(classes: pd.DataFrame) -> Table:
+    """Return a row for each of the largest classes that have a title beside their label."""
+    table, classes = _table("class", ["items"]), classes.assign(name=display_names(classes))
+    titled = classes[classes["name"] != classes["label"]]
+    for name, size in titled.nlargest(LARGEST_CLASSES, "items")[["name", "items"]].to_numpy():
+        table.add_row(Text(_printable(name)), f"{size:,}")
+    if len(titled) > LARGEST_CLASSES:
+        table.add_row(f"and {len(titled) - LARGEST_CLASSES:,} more")
+    return table
+
+
+def _sources_table(ranking: Ranking, metrics: dict[str, Any]) -> Table:
+    """Return a row for the best and the worst sources and, if there is a truth, for the results."""
+    table, sources = _table("source", ["votes", ranking.measure]), ranking.table
+
+    def add_sources(some: pd.DataFrame) -> None:
+        for row in some.itertuples():
+            score = percent(row.score, 1) if pd.isna(row.dropped) else "left out"
+            table.add_row(Text(_printable(str(row.source))), f"{row.votes:,}", score)
+
+    def add_result(name: str, scores: dict[str, float], style: str | None = None) -> None:
+        table.add_row(name, "", percent(scores["accuracy"], 1), style=style)
+
+    if len(sources) <= BEST_SOURCES + WORST_SOURCES:
+        add_sources(sources)
+    else:
+        worst = sources[sources["ranked"]].iloc[BEST_SOURCES:].tail(WORST_SOURCES)
+        add_sources(sources.head(BEST_SOURCES))
+        table.add_row(f"({len(sources) - BEST_SOURCES - len(worst):,} more)")
+        add_sources(worst)
     fitted = metrics.get("fitted", {})
-    headings = ["coverage", "gamma", "est. accuracy"]
-    table = _table("source", [*headings, "accuracy"] if fitted else headings)
-    blank = [""] * len(headings)
-
-    def add(name: str, cells: list[str], scores: dict[str, float] | None, **style: Any) -> None:
-        if fitted:
-            cells = [*cells, _show((scores or {}).get("accuracy"), ".1%")]
-        table.add_row(Text(_printable(name)), *cells, **style)
-
-    shown = sources.nlargest(MAX_SOURCES, "coverage").sort_index()
-    for row in shown.itertuples():
-        gamma = _show(row.gamma, ".2f") if pd.isna(row.dropped) else "dropped"
-        cells = [_show(row.coverage, ".0%"), gamma, _show(row.estimated_accuracy, ".1%")]
-        add(str(row.source), cells, fitted.get("sources", {}).get(str(row.source)))
-    if len(sources) > len(shown):
-        add(f"and {len(sources) - len(shown)} more", blank, None)
-    if not fitted:
+    if ranking.measure != "accuracy":
         return table
-    where_voted = fitted["result_where_voted"]
-    if where_voted:
-        add("majority vote", blank, fitted["majority_vote"])
-        if where_voted["accuracy"] != fitted["result"]["accuracy"]:
-            add("result, voted items", blank, where_voted)  # the vote is scored on these alone
-    add("result, fitted items", blank, fitted["result"], style="bold")
+    add_result("majority vote", fitted["majority_vote"])
+    if fitted["result_where_voted"]["accuracy"] != fitted["result"]["accuracy"]:
+        add_result("result, voted items", fitted["result_where_voted"])  # as the vote is scored
+    add_result("result, fitted items", fitted["result"], "bold")
     if metrics["scored_on"] == "held_out":
-        add("result, held-out items", blank, metrics, style="bold")
+        add_result("result, held-out items", metrics, "bold")
     return table
 
 
 def show_batch(metrics: dict[str, Any], folder: str) -> None:
-    _print(*map(_printable, metrics.get("input", [])))
+    _print(*metrics.get("input", []))
     _print(f"Labelled {metrics['items']:,} items in {sum(metrics['seconds'].values()):.1f} s.")
     if "accuracy" in metrics:
         _print(f"Against the truth, {metrics['accuracy']:.1%} are right.")
@@ -104,7 +117,7 @@ def show_batch(metrics: dict[str, Any], folder: str) -> None:
     if drift and drift["drifted"]:
         drifted = ", ".join(drift["drifted"]).replace("_", " ")
         _print(f"The batch has DRIFTED in {drifted}: no guarantee holds for it.")
-    _print(*map(_printable, drift.get("notes", [])))
+    _print(*drift.get("notes", []))
     _print(*explain(metrics["guarantee"]), f"Results: {folder}")
 
 
@@ -128,17 +141,13 @@ def _table(first: str, headings: list[str]) -> Table:
     return table
 
 
-def _print(*lines: str | Table) -> None:
+def _print(*lines: str | Text | Table) -> None:
     """Print each line as it is. Rich would otherwise read markup in a user's text."""
     console = Console(markup=False, highlight=False, soft_wrap=True, emoji=False)
     for line in lines:
-        console.print(line)
+        console.print(_printable(line) if isinstance(line, str) else line)
 
 
 def _printable(text: str) -> str:
     """Replace the control characters, with which a user's text could command the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
-
-
-def _show(value: Any, style: str) -> str:
-    return "" if pd.isna(value) else format(value, style)

@@ -6,45 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labelquorum.common.geometry import compress, sample_rows
 from labelquorum.evaluation.metrics import reliability
 
-MAPPED = 1000
 BLUE = "#1f77b4"
-
-
-def colour_of(label: int) -> str:
-    """Return a class's colour: one of ten strong ones, and then their pale twins."""
-    from matplotlib import colormaps, colors
-
-    return colors.to_hex(colormaps["tab20"](2 * (label % 10) + label // 10 % 2))
-
-
-def item_map(features: np.ndarray, labels: np.ndarray) -> bytes:
-    """Draw a t-SNE map of a sample, coloured by label. Each class's number stands at its middle."""
-    from sklearn.manifold import TSNE
-
-    rows = sample_rows(len(features), MAPPED)
-    points, labels = compress(features[rows], 30), labels[rows]
-    if points.shape[1] > 2 and len(rows) > 20 and points.any():
-        layout = TSNE(perplexity=min(30, len(rows) / 4), max_iter=400, angle=0.8, random_state=0)
-        points = layout.fit_transform(points)
-    x, y = np.pad(points, ((0, 0), (0, 1)))[:, :2].T
-    figure, (axes,) = _panels(1, height=4.4)
-    axes.scatter(x, y, s=12, c=list(map(colour_of, labels)), linewidths=0, alpha=0.8)
-    for label in np.unique(labels)[:40]:
-        box = {
-            "boxstyle": "round",
-            "facecolor": "white",
-            "edgecolor": colour_of(label),
-            "alpha": 0.9,
-        }
-        middle = np.median(x[labels == label]), np.median(y[labels == label])
-        axes.text(*middle, str(label), ha="center", va="center", bbox=box)
-    axes.set_axis_off()
-    figure.set_layout_engine("none")
-    axes.set_position((0, 0, 1, 1))
-    return _png(figure)
 
 
 def calibration(confidence: np.ndarray, checked: np.ndarray, right: np.ndarray) -> bytes:

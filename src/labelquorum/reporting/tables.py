@@ -53,6 +53,15 @@ def confusions_table(quorum: Quorum, verdict: Verdict, classes: list[str]) -> pd
     )
 
 
+def display_names(classes: pd.DataFrame) -> list[str]:
+    """Return each label of `classes.csv`, with its title where it has one."""
+    titles = classes.reindex(columns=["title"])["title"].fillna("")
+    return [
+        f"{label}: {title}" if title and title != label else label
+        for label, title in zip(classes["label"], titles, strict=True)
+    ]
+
+
 def classes_table(
     items: pd.DataFrame,
     embedding: Embedding,

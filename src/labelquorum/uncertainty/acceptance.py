@@ -110,9 +110,16 @@ def acceptance(
 def explain_acceptance(found: dict[str, Any]) -> list[str]:
     """Return in words what was accepted of each kind of item, or why nothing was."""
     level, needed, lines = f"{100 * found['level']:g}%", found["labels_needed"], []
+    most = max((basis["labels"] for basis in found["items"].values()), default=needed)
+    if most < needed:
+        return [
+            f"To show that {level} of the model's labels are right takes at least {needed} random "
+            f"rows that people have checked, and there are {most}."
+        ]
     for kind, basis in found["items"].items():
-        whose = "fitted" if kind == "fitted" else "new"
-        labels = f"the model's {basis['items']:,} labels on {whose} items"
+        labels = f"the model's {basis['items']:,} labels"
+        if len(found["items"]) > 1:
+            labels += " on fitted items" if kind == "fitted" else " on held-out items"
         if basis["accepted"]:
             strength = "" if basis["exact"] else "about "
             lines.append(
@@ -121,14 +128,14 @@ def explain_acceptance(found: dict[str, Any]) -> list[str]:
             )
         elif basis["labels"] < needed:
             lines.append(
-                f"None of {labels} can be used unseen. To show that {level} are right takes at "
-                f"least {needed} gold labels that calibrate, and there are {basis['labels']}."
+                f"None of {labels} can be used unseen. That takes at least {needed} such items, "
+                f"checked at random, and there are {basis['labels']}."
             )
         else:
             skipped = f" The {basis['skipped']:,} skipped rows count as errors."
             lines.append(
-                f"None of {labels} can be used unseen: the {basis['labels']:,} gold labels that "
-                f"calibrate do not show that {level} of even the surest are right."
+                f"None of {labels} can be used unseen: the {basis['labels']:,} random rows that "
+                f"people checked do not show that {level} of even the surest are right."
                 + (skipped if basis["skipped"] else "")
             )
     return lines

@@ -1,0 +1,1 @@
+"""The parts of the report. Each module prepares what the template of its name shows."""
