@@ -16,10 +16,11 @@ from common import Run, parser_of, print_table
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from labelquorum.common.geometry import one_hot
+from labelquorum.common.picking import typical_of_each
 from labelquorum.data.evidence import Evidence
 from labelquorum.data.votes import Votes
 from labelquorum.evaluation.metrics import calibration_error, score
-from labelquorum.review.rows import TYPICAL_ROWS, typical_items
+from labelquorum.review.rows import NAMING_ROWS
 from labelquorum.stages import SHARED, Fit
 from labelquorum.uncertainty.conformal import Calibration
 
@@ -57,7 +58,7 @@ def with_named_clusters(run):
         np.where(run.held_out, -1, run.verdict.probabilities.argmax(1)),
         len(set(run.truth)),
     )
-    rows = np.concatenate(typical_items(run.fit["embedding"], labels, count, TYPICAL_ROWS))
+    rows = np.concatenate(typical_of_each(run.features, labels, count, NAMING_ROWS))
     gold = np.full(len(labels), -1)
     gold[rows] = run.truth[rows]
     return Run(Fit(run.options, run.items, replace(run.opinions, gold=gold)), run.truth)

@@ -33,6 +33,12 @@ given_opinions:
   versioned: true
   metadata: {kedro-viz: {layer: intermediate}}
 
+given:
+  type: labelquorum.project.datasets.TableDataset
+  filepath: 02_intermediate/given.parquet
+  versioned: true
+  metadata: {kedro-viz: {layer: intermediate}}
+
 opinions:
   type: labelquorum.project.datasets.RecordDataset
   record: labelquorum.data.opinions.Opinions
@@ -188,6 +194,18 @@ review:
   versioned: true
   metadata: {kedro-viz: {layer: reporting}}
 
+review_sheet:
+  type: labelquorum.project.datasets.BytesDataset
+  filepath: 08_reporting/review.xlsx
+  versioned: true
+  metadata: {kedro-viz: {layer: reporting}}
+
+last_round:
+  type: json.JSONDataset
+  filepath: 08_reporting/last_round.json
+  versioned: true
+  metadata: {kedro-viz: {layer: reporting}}
+
 scores:
   type: json.JSONDataset
   filepath: 08_reporting/scores.json
@@ -240,6 +258,12 @@ batch_labels:
 labelled_batch:
   type: labelquorum.project.datasets.FilesDataset
   filepath: 08_reporting/labelled_batch
+  versioned: true
+  metadata: {kedro-viz: {layer: reporting}}
+
+batch_review:
+  type: labelquorum.project.datasets.FilesDataset
+  filepath: 08_reporting/batch_review
   versioned: true
   metadata: {kedro-viz: {layer: reporting}}
 

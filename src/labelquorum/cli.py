@@ -115,7 +115,7 @@ def run(**options: Any) -> None:
 
 
 @main.command()
-@_pipeline_options(f"{READING} model sources accept", required="out model")
+@_pipeline_options(f"{READING} model sources accept review", required="out model")
 def score(**options: Any) -> None:
     """Label the batch DATA with a stored model, without refitting."""
     _run_pipeline("score", **options)

@@ -43,6 +43,7 @@ from labelquorum.uncertainty.acceptance import acceptance, accepted_labels, expl
 from labelquorum.uncertainty.conformal import Calibration
 from labelquorum.uncertainty.prediction import explain, guarantee
 from labelquorum.verdict.decisions import Decisions
+from labelquorum.verdict.verdict import with_certainties
 
 
 class QuorumClassifier(ClassifierMixin, BaseEstimator):
@@ -55,7 +56,8 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     other : the label of a class for the items that fit no other.
     rules : the path of a YAML file, or a list of mappings with the same fields.
     text, columns : the columns of a DataFrame that are its text and its features.
-    method, sources, encoder, abstain, unknown_votes, holdout, accept, device : as in the command.
+    method, sources, encoder, abstain, unknown_votes, holdout, accept, review, device : as in
+        the command.
     idnc, ccnc, llm : mappings of the settings to change.
     random_state : int, RandomState or None.
 
@@ -65,6 +67,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     labels_ : (N,) each fitted item's label, which draws on its votes and gold too.
     label_distributions_ : (N, C) the probabilities behind `labels_`.
     accepted_ : (N,) with `accept`, whether each of `labels_` can be used unseen.
+    review_ : with `review`, a DataFrame of the items to label next. Filled in, it is `gold`.
     shares_ : DataFrame with each class's `share`, `share_lower` and `share_upper`.
     sources_ : DataFrame with a row per source, as `sources.csv`.
     notes_ : sentences on how the input was read, such as the role of each column.
@@ -88,6 +91,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         unknown_votes: str = "error",
         holdout: float = 0.0,
         accept: float | None = None,
+        review: int | None = None,
         idnc: Mapping[str, Any] | None = None,
         ccnc: Mapping[str, Any] | None = None,
         llm: Mapping[str, Any] | None = None,
@@ -106,6 +110,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self.unknown_votes = unknown_votes
         self.holdout = holdout
         self.accept = accept
+        self.review = review
         self.idnc = idnc
         self.ccnc = ccnc
         self.llm = llm
@@ -118,11 +123,14 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         """Fit on X: (N, D) features, a DataFrame, N texts or N images.
 
         `y` holds the votes: (N,), (N, M), or a long frame of task, worker and label. `gold` is (N,)
-        or a frame of id and label. In both, None, NaN and -1 mean no label. `candidates` is a
-        collection of labels per item, an (N, C) matrix of marks or possibility degrees, a frame, or
-        a `Credal` batch. `edges` is (E, 2) row numbers, or a sparse (N, N) adjacency matrix.
+        or a frame of id and label. In both, None, NaN and -1 mean no label. `gold` may also be the
+        path of a file or of an out folder. `candidates` is a collection of labels per item, an
+        (N, C) matrix of marks or possibility degrees, a frame, or a `Credal` batch. `edges` is
+        (E, 2) row numbers, or a sparse (N, N) adjacency matrix.
         """
         parameters = self._parameters()
+        if isinstance(gold, str | PathLike):
+            parameters, gold = parameters.model_copy(update={"gold": [fspath(gold)]}), None
         renumbering = renumbering_of(QuorumClassifier)
         if renumbering:
             y = renumbering.inverse_transform(y)
@@ -142,13 +150,16 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         self._adopt(fit["model"], as_written(opinions.classes, written))
         if renumbering:
             self.classes_ = self._column_numbers(renumbering.classes_, parameters.abstain)
-        self._set_labels(fit["verdict"].probabilities)
+        self._set_labels(with_certainties(fit["verdict"].probabilities, opinions.calibration, []))
         n_fitted = int((~items.held_out).sum())
         self.sources_ = sources_table(
             fit["quorum"], fit["training"]["gamma"], fit["verdict"], opinions.classes, n_fitted
         )
         self.notes_ = folder.notes + self.model_.featurizer.notes + explain_usage(fit["llm_usage"])
         self._decide(Decisions(fit["verdict"], opinions, items.held_out), parameters.accept)
+        vars(self).pop("review_", None)
+        if parameters.review is not None:
+            self.review_ = fit["review"].assign(id=arguments.ids(fit["review"]["id"]))
         return self
 
     def predict_proba(self, X: Any, *, edges: Any = None, sources: Any = None) -> np.ndarray:

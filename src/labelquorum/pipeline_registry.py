@@ -2,9 +2,9 @@
 
 from kedro.pipeline import Pipeline
 
-from labelquorum.pipelines import compare, evaluate, fit, ingest, score
+from labelquorum.pipelines import compare, evaluate, fit, ingest, review, score
 
-STAGES = {"ingest": ingest.NODES, **fit.NODES, "evaluate": evaluate.NODES}
+STAGES = {"ingest": ingest.NODES, **fit.NODES, "evaluate": [*evaluate.NODES, *review.NODES]}
 
 
 def register_pipelines() -> dict[str, Pipeline]:

@@ -31,6 +31,7 @@ from labelquorum.model import Model
 from labelquorum.nn.classifier import Classifier
 from labelquorum.nn.devices import resolve_device, training_device
 from labelquorum.parameters import Parameters
+from labelquorum.review.rows import next_review
 from labelquorum.scoring.rehearsal import Rehearsal, calibrated
 from labelquorum.sources.count import with_found_classes
 from labelquorum.sources.infer import collect_votes
@@ -52,6 +53,7 @@ from labelquorum.verdict.views import Views
 
 COMPARED_ROWS = 5000  # on which two models' clusters are matched
 REFERENCE_ROWS = 20_000  # that describe the fitted data, for drift
+TRAINED_ITEMS = 100_000, 200  # whose votes train: in all, and at least of each class
 SHARED = ("featurizer", "embedding", "quorum")  # by fits that differ only in their training
 
 
@@ -108,8 +110,8 @@ def idnc(
     embedding: Embedding, quorum: Quorum, *, idnc: IdncSettings, seed: int, device: str
 ) -> tuple[Votes, pd.DataFrame]:
     """Correct the noise that depends on the item."""
-    device = training_device(device)
-    return correct_instance_noise(embedding.features, quorum.trusted, idnc, seed, device)
+    device, votes = training_device(device), quorum.trusted.sample(*TRAINED_ITEMS, seed)
+    return correct_instance_noise(embedding.features, votes, idnc, seed, device)
 
 
 def ccnc(
@@ -287,6 +289,7 @@ STAGES = {
     "name_clusters": Stage(name_clusters, ["class_names"]),
     "label": Stage(label, ["uncalibrated_model", "verdict"]),
     "calibrate": Stage(calibrate, ["model", "prediction", "guarantee"]),
+    "pick_review": Stage(next_review, ["review"]),
 }
 
 

@@ -11,6 +11,7 @@ from chat_server import KEY, chat_server, completion, failure, labelled, text_of
 from servers import free_port
 
 from labelquorum.errors import InputError
+from labelquorum.parameters import parse_parameters
 from labelquorum.sources.llm import LlmSettings
 from labelquorum.sources.llm.chat import Chat, explain_usage
 from labelquorum.sources.llm.prompts import messages, read_prompt, write_question
@@ -85,6 +86,13 @@ def test_log_probabilities_follow_the_tokens_of_each_name():
         [0, 0, 0.9, 0.1]
     )
     assert vote_of("food", logprobs=[token("?", 0.5, {"c": 0.5})])[1] == [0, 0, 1, 0]
+
+
+@pytest.mark.parametrize("logprob", [None, "high", float("nan"), float("inf")])
+def test_unusable_log_probabilities_leave_a_hard_vote(logprob):
+    tokens = [token("food", 0.9, {"c": 0.1})]
+    tokens[0]["top_logprobs"][1]["logprob"] = logprob
+    assert vote_of("food", logprobs=tokens) == ("voted", [0, 0, 1, 0])
 
 
 def test_a_request_holds_one_item_last_and_allows_only_the_classes():
@@ -204,7 +212,9 @@ def test_a_field_that_the_server_rejects_is_left_out_from_then_on(field, error):
         (failure(429), "lower llm.parallel", 2),
         (failure(307, headers={"Location": "/elsewhere"}), "307", 1),
         (failure(503, f"down for {KEY}"), "does not answer: error 503", 6),
-        (failure(400, "never"), "does not answer: error 400: never", 18),
+        (failure(400, "never"), "does not answer: error 400: never", 21),
+        (failure(400, "API key not valid"), "400.*Check OPENAI_API_KEY", 1),
+        (failure(402, "Insufficient balance"), "402.*credit", 1),
         (completion("Who knows?"), "gave no vote on 50 items", 80),
     ],
 )
@@ -214,6 +224,60 @@ def test_a_fault_that_no_item_escapes_stops_early_and_hides_the_key(error, messa
     assert len(requests) <= most
     assert KEY not in str(seen.value)
     assert seen.value.__cause__ is None
+
+
+def test_an_error_that_may_pass_is_not_remembered():
+    def reply(request):
+        is_late = len(requests) > 3 and not is_mended
+        return failure(400, "Your credit balance is too low") if is_late else labelled("food")
+
+    with chat_server(reply) as requests:
+        is_mended = False
+        with pytest.raises(InputError, match="credit balance"):
+            ask(parallel=1)
+        is_mended = True
+        assert ask()[1]["votes"] == 20
+
+
+def test_a_limit_with_no_stated_end_is_waited_out_in_growing_steps(monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    limited = failure(429, headers={"retry-after-ms": None})
+    with chat_server(lambda _: labelled("food") if sum(waits) >= 60 else limited):
+        assert ask(TEXTS[:1])[1]["votes"] == 1
+    assert waits[0] < 1
+
+
+def test_a_reply_that_is_too_long_for_the_context_gets_no_limit():
+    def reply(request):
+        if {"max_tokens", "max_completion_tokens"} & set(request):
+            return failure(400, "The context length is 2048, and you want 2000 in the completion")
+        return labelled("food")
+
+    with chat_server(reply):
+        assert ask(TEXTS[:2])[1]["votes"] == 2
+
+
+def test_a_run_that_stops_does_not_wait_for_a_hung_request(monkeypatch):
+    monkeypatch.setattr("labelquorum.sources.llm.chat.GRACE", 0.1)
+    released, ended = threading.Event(), threading.Event()
+
+    def reply(request):
+        if text_of(request) == TEXTS[1]:
+            released.wait(20)
+            ended.set()
+        return failure(401) if text_of(request) == TEXTS[2] else labelled("food")
+
+    with chat_server(reply):
+        with pytest.raises(InputError, match="401"):
+            ask(TEXTS[:3])
+        assert not ended.is_set()
+        released.set()
+
+
+def test_options_cannot_change_what_is_asked():
+    with pytest.raises(InputError, match=r"llm\.options cannot set model"):
+        parse_parameters({"llm": {"options": {"model": "dearer"}}})
 
 
 def test_there_is_no_default_address_and_a_dead_one_is_named(monkeypatch):

@@ -83,6 +83,13 @@ def most_typical(features: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows[np.argsort(-directions @ directions.sum(0), kind="stable")]
 
 
+def typical_of_each(
+    features: np.ndarray, labels: np.ndarray, n_classes: int, count: int
+) -> list[np.ndarray]:
+    """Return the `count` most typical rows of each class."""
+    return [most_typical(features, np.flatnonzero(labels == k))[:count] for k in range(n_classes)]
+
+
 def spread_rows(
     features: np.ndarray, known: np.ndarray, free: np.ndarray, count: int, seed: int
 ) -> np.ndarray:

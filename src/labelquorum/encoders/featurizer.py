@@ -17,6 +17,7 @@ from labelquorum.common.geometry import (
 from labelquorum.common.seeds import derive_seed, seeded
 from labelquorum.data.items import WIDE, Items, Matrix
 from labelquorum.data.opinions import Opinions
+from labelquorum.data.other import place_of_other
 from labelquorum.encoders import dgi, simclr
 from labelquorum.encoders.languages import (
     MIXED,
@@ -41,6 +42,7 @@ from labelquorum.errors import InputError
 log = logging.getLogger(__name__)
 
 GRAPH_HOPS = (2, 16)
+UNLIKE_ALL = 0.05  # the share of the texts that are more like `other` than like any name
 MAX_SEEN = 50_000  # rows that settle the scaling
 MAX_TREE_COLUMNS = 100  # wider vectors are embeddings, in which no single column means anything
 
@@ -70,6 +72,7 @@ class Featurizer:
     gain: float = 1.0
     table: TableEncoder | None = None
     languages: Languages = field(default_factory=dict)  # of the fitted texts
+    names: np.ndarray | None = None  # (C, width) the class descriptions as features, for `other`
 
     @property
     def notes(self) -> list[str]:
@@ -108,6 +111,20 @@ class Featurizer:
         """Whether the features start with wide, dense vectors, which are compared by cosine."""
         is_wide = self.scaling is not None and np.count_nonzero(self.scaling.gain) >= WIDE
         return bool(is_wide) and not self.has_narrow_vectors and self.kind != "graph"
+
+    def points(self, features: np.ndarray) -> np.ndarray:
+        """Return the points between which distances are taken: embeddings, or else the features.
+
+        The features hold an embedding's direction from the mean embedding. That hides an item that
+        lacks what all others share, so each direction is followed back to the embeddings' sphere.
+        """
+        if not self.has_embeddings or self.scaling is None:
+            return features
+        centre = self.scaling.gain * self.scaling.centre
+        directions = features[:, : self.width] / np.float32(self.gain)
+        along = directions @ centre
+        lengths = np.sqrt(along**2 + 1) - along  # whose mean square the scaling has made 1
+        return (centre + lengths[:, None] * directions) / np.sqrt(centre @ centre + 1)
 
     def own(self, items: Items, device: str) -> np.ndarray:
         """Return the features of each item by itself, before `gain` and without its neighbours."""
@@ -180,12 +197,14 @@ def fit_featurizer(
     with seeded(derive_seed(seed, "embed"), device):
         described = opinions.descriptions if opinions else None
         fitted = _with_encoder(items, encoder, described or [], device)
-        parts, words, likeness = [], None, None
+        parts, words, likeness, names = [], None, None, None
         if _has_vectors(items):
             vectors = fitted.vectors(items, device)
             fitted = _fit_main(fitted, vectors, items)
             if descriptions and items.texts is not None:
-                likeness = _likeness(fitted, items.texts, vectors, descriptions, encoder, device)
+                likeness, names = _likeness(
+                    fitted, items.texts, vectors, descriptions, encoder, device
+                )
             overwrite = overwrite and not fitted.has_narrow_vectors
             parts.append(fitted.main(vectors, items.texts, overwrite))
         if items.feature_columns:
@@ -203,6 +222,14 @@ def fit_featurizer(
         features, n_own = fitted.with_neighbours(own, items.edges), own.shape[1]
         fitted = replace(fitted, gain=1 / root_mean_square(features, items.visible))
         features *= fitted.gain
+
+        other = place_of_other(opinions) if opinions else None
+        if likeness is not None and other is not None:
+            # No words describe it, so it is as like every text as the best name is at its worst.
+            likeness[:, other] = np.quantile(np.delete(likeness, other, 1).max(1), UNLIKE_ALL)
+            if names is not None and fitted.scaling:
+                names = fitted.gain * fitted.scaling(np.delete(names, other, 0))
+                fitted = replace(fitted, names=names)
 
         word_columns = []
         if fitted.words and items.texts is not None:
@@ -286,9 +313,10 @@ def _likeness(
     descriptions: list[str],
     encoder: str | None,
     device: str,
-) -> np.ndarray:
-    """Return the (N, C) cosine of each text to each description."""
-    model = fitted.pretrained
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the (N, C) cosine of each text to each description, and the descriptions' (C, D)
+    vectors, unless another model made the texts' `vectors`."""
+    model, is_one_model = fitted.pretrained, True
     if model is None:
         name = None if encoder == "dgi" else encoder
         model = Pretrained.find(name or default_text_model(texts, descriptions), "text")
@@ -298,5 +326,6 @@ def _likeness(
         ours = encode_texts(model, [texts[row] for row in probes], device)
         theirs = dense(vectors[probes])
         if ours.shape != theirs.shape or np.median((unit(ours) * unit(theirs)).sum(1)) < 0.9:
-            vectors = encode_texts(model, texts, device)
-    return unit(dense(vectors)) @ unit(encode_texts(model, descriptions, device)).T
+            vectors, is_one_model = encode_texts(model, texts, device), False
+    names = encode_texts(model, descriptions, device)
+    return unit(dense(vectors)) @ unit(names).T, names if is_one_model else None

@@ -20,7 +20,9 @@ from labelquorum.readers.options import InputOptions
 from labelquorum.reporting import item_map, plots, tables
 from labelquorum.reporting.report import write_report
 from labelquorum.reporting.spreadsheet import labelled_original
-from labelquorum.review.rows import review_table
+from labelquorum.review.progress import progress
+from labelquorum.sources.count import explain_counts
+from labelquorum.sources.llm.chat import explain_usage
 from labelquorum.uncertainty.prediction import Prediction, labels_table
 from labelquorum.verdict.calibrate import with_answers
 from labelquorum.verdict.decisions import Decisions
@@ -50,7 +52,6 @@ def tabulate(
     training: dict[str, Any],
     verdict: Verdict,
     prediction: Prediction,
-    seed: int,
 ) -> dict[str, pd.DataFrame]:
     words, n_fitted = model.featurizer.words, int((~items["held_out"]).sum())
     vocabulary, classes = words.vocabulary if words else None, model.classes
@@ -61,17 +62,7 @@ def tabulate(
         "sources": tables.sources_table(quorum, training["gamma"], verdict, classes, n_fitted),
         "confusions": tables.confusions_table(quorum, verdict, classes),
         "classes": tables.classes_table(
-            items, embedding, vocabulary, classes, delivered.labels, shares
-        ),
-        "review": review_table(
-            attributes.with_table(items),
-            embedding,
-            opinions,
-            quorum,
-            verdict,
-            prediction.confidence[:, 0],
-            classes,
-            seed,
+            attributes.with_table(items), embedding, vocabulary, classes, delivered.labels, shares
         ),
     }
 
@@ -86,6 +77,8 @@ def score(
     truth: pd.DataFrame,
     verdict: Verdict,
     input_notes: list[str],
+    llm_usage: dict[str, Any],
+    last_round: dict[str, Any],
     accept: float | None,
 ) -> dict[str, Any]:
     held_out, codes = items["held_out"].to_numpy(), truth["truth"].to_numpy()
@@ -100,7 +93,15 @@ def score(
         "acceptance": decisions.acceptance(accept or USUAL_LEVEL) | {"marked": accept is not None},
         "caveats": opinions.caveats,
         "voices": verdict.weights,
-        "input": [*input_notes, *model.featurizer.notes],
+        "progress": progress(opinions, own, last_round),
+        "llm": llm_usage,
+        "class_counts": opinions.stable_counts,
+        "input": [
+            *input_notes,
+            *model.featurizer.notes,
+            *explain_counts(opinions.stable_counts),
+            *explain_usage(llm_usage),
+        ],
     }
 
 
@@ -126,20 +127,18 @@ def draw(
     )
 
 
-TABLES = wired(["labels", "sources", "confusions", "classes", "review"])
+TABLES = wired(["labels", "sources", "confusions", "classes"])
 READ = ["items", "attributes", "opinions"]
-TABULATED = wired(
-    [*READ, "embedding", "quorum", "model", "training", "verdict", "prediction"], ["seed"]
-)
+TABULATED = [*READ, "embedding", "quorum", "model", "training", "verdict"]
 SCORED = ["items", "opinions", "quorum", "prediction", "model", "guarantee", "truth"]
-SCORED += ["verdict", "input_notes"]
+SCORED += ["verdict", "input_notes", "llm_usage", "last_round"]
 DRAWN = ["embedding", "opinions", "class_names", "prediction", "truth", "items"]
 PLOTS = ["map_points", "calibration_plot", "loss_curves"]
 REPORTED = [*READ, "embedding", "quorum", "corrected_votes", "prediction", "truth", "scores"]
 REPORTED += ["sources", "confusions", "classes", "review", *PLOTS]
 NODES = [
     Node(check_truth, wired(READ, INPUT_OPTIONS), "truth", name="check_truth"),
-    Node(tabulate, TABULATED, TABLES, name="tabulate"),
+    Node(tabulate, wired([*TABULATED, "prediction"]), TABLES, name="tabulate"),
     Node(labelled_original, ["original", "labels"], "labelled_original", name="hand_back"),
     Node(score, wired(SCORED, ["accept"]), "scores", name="evaluate"),
     Node(draw, [*DRAWN, "idnc_curves", "ccnc_curves"], PLOTS, name="draw"),

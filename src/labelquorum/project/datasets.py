@@ -14,11 +14,12 @@ import pyarrow.parquet as pq
 from kedro.io import AbstractVersionedDataset, Version
 from kedro.io.core import VersionNotFoundError
 from kedro_datasets._typing import ImagePreview, TablePreview
-from kedro_datasets.pandas import CSVDataset, ParquetDataset
+from kedro_datasets.pandas import ParquetDataset
 
+from labelquorum.data.reviews import SUGGESTIONS
 from labelquorum.errors import InputError
 from labelquorum.model import Model
-from labelquorum.reporting.spreadsheet import defused, restored
+from labelquorum.reporting.spreadsheet import csv_file, restored
 from labelquorum.storage.parts import Parts
 from labelquorum.storage.records import load_record, save_record
 
@@ -28,7 +29,7 @@ TEXT_COLUMNS = (
     "label",
     "title",
     "vote",
-    "suggested",
+    *SUGGESTIONS,
     "majority_vote",
     "text",
     "words",
@@ -62,8 +63,8 @@ class FilesDataset(AbstractVersionedDataset):
         return {"filepath": self._filepath, "version": self._version}
 
 
-class PngDataset(FilesDataset):
-    """A picture's bytes."""
+class BytesDataset(FilesDataset):
+    """One file's bytes."""
 
     def load(self) -> bytes:
         return Path(self._get_load_path()).read_bytes()
@@ -72,6 +73,10 @@ class PngDataset(FilesDataset):
         path = Path(self._get_save_path())
         path.parent.mkdir(parents=True)
         path.write_bytes(data)
+
+
+class PngDataset(BytesDataset):
+    """A picture's bytes."""
 
     def preview(self) -> ImagePreview:
         return ImagePreview(base64.b64encode(self.load()).decode())
@@ -117,21 +122,17 @@ class PartsDataset(FilesDataset):
                 writer.write_table(table)
 
 
-class SpreadsheetSafeCSVDataset(CSVDataset):
-    """A CSV file that people open: Excel reads its accents, and runs none of its text."""
+class SpreadsheetSafeCSVDataset(BytesDataset):
+    """A CSV file that people open."""
 
-    DEFAULT_FS_ARGS = {"open_args_save": {"mode": "w", "encoding": "utf-8-sig", "newline": ""}}  # noqa: RUF012
-    # Only with this line ending does pandas quote a text that holds a lone carriage return.
-    DEFAULT_SAVE_ARGS = {"index": False, "lineterminator": "\r\n"}  # noqa: RUF012
-
-    def load(self) -> pd.DataFrame:
+    def load(self) -> Any:
         path = self._get_load_path()
         texts = dict.fromkeys(TEXT_COLUMNS, "str")
         types = texts | {"coverage": "float", "items": "int"}  # which an empty table cannot show
         return restored(pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""]))
 
-    def save(self, data: pd.DataFrame) -> None:
-        super().save(defused(data))
+    def save(self, data: Any) -> None:
+        super().save(csv_file(data))
 
     def preview(self, nrows: int = 10) -> TablePreview:
         return _preview(self.load().head(nrows))

@@ -27,7 +27,8 @@ from labelquorum.storage.runs import Runs
 
 log = logging.getLogger(__name__)
 
-RESULTS = ["labels", "sources", "confusions", "classes", "review", "model"]
+RESULTS = ["labels", "sources", "confusions", "classes", "review", "review_sheet", "model"]
+OPTIONAL = ["labelled_original", "labelled_batch", "batch_review"]  # folders that may be empty
 
 
 class RunHooks:
@@ -47,7 +48,8 @@ class RunHooks:
         self.held.callback(self._prune_working_folder)
         self.held.enter_context(self.runs.locked())
         self.held.enter_context(tracking.marking_killed_runs(self.runs.folder / ".running"))
-        self.held.enter_context(cluster.connected(catalog.load("params:scheduler")))
+        scheduler, device = catalog.load("params:scheduler"), catalog.load("params:device")
+        self.held.enter_context(cluster.connected(scheduler, device))
         asked = run_params["load_versions"] or {}
         self._pin_versions(asked, pipeline, catalog)
         self.identity = self._identify(asked, pipeline, catalog)
@@ -124,9 +126,9 @@ class RunHooks:
 
         def publish(results: list[str], metrics: dict[str, Any], *more: Path) -> Path:
             paths = list(more)
-            for name in results:  # the labelled spreadsheet, if there is one, lies in a folder
+            for name in results:
                 path = Path(catalog[name]._get_load_path())
-                paths += path.glob("*") if name.startswith("labelled_") else [path]
+                paths += path.glob("*") if name in OPTIONAL else [path]
             named = {path.name.removeprefix("batch_"): path for path in paths}
             folder = self.runs.finish(self.run, versions, named, metrics | {"run": self.identity})
             if (folder / FILLED_IN).exists():
@@ -135,17 +137,19 @@ class RunHooks:
 
         if "batch_scores" in made:
             metrics = catalog.load("batch_scores") | times
-            folder = publish(["batch_labels", "labelled_batch"], metrics)
+            folder = publish(["batch_labels", "labelled_batch", "batch_review"], metrics)
             console.show_batch(metrics, latest)
             tracking.log_batch(metrics, folder)
         elif "comparison" in made:
             rows, folder = catalog.load("comparison"), publish(["comparison"], times)
             console.show_comparison(rows, latest)
             tracking.log_comparison(rows, folder)
-        elif "report" in made and "labelled_original" in versions:
+        elif "report" in made and {"labelled_original", "review_sheet"} <= set(versions):
             training = catalog.load("training")
             metrics = catalog.load("scores") | times | {"kernel": training["kernel"]}
-            folder = publish([*RESULTS, "labelled_original"], metrics, self._report(catalog))
+            folder = publish(
+                [*RESULTS, "given", "labelled_original"], metrics, self._report(catalog)
+            )
             tables = (catalog.load(name) for name in ("classes", "sources", "review"))
             console.show_summary(*tables, metrics | {"run": self.identity})
             curves = {stage: catalog.load(f"{stage}_curves") for stage in ("idnc", "ccnc")}

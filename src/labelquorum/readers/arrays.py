@@ -144,6 +144,12 @@ class Arguments:
     def folder(self, options: InputOptions, fitting: bool = True) -> Folder:
         return Folder(options, fitting, self.tables, self.features)
 
+    def ids(self, rows: Any, column: str = "id") -> np.ndarray:
+        """Return what names these rows of X: its `column`, else its index, else their numbers."""
+        if column in self.items:
+            return self.items[column].to_numpy()[rows]
+        return np.asarray(range(len(self.items)) if self.index is None else self.index)[rows]
+
     def _votes(self, y: Any, name: str, zero_is_a_class: bool = False) -> Table:
         """Lay out (N,) labels, an (N, M) matrix, or a frame that names each row's item."""
         if sp.issparse(y):
@@ -259,12 +265,8 @@ class Arguments:
         return rows
 
     def _rows_named(self, table: Table, task: str) -> np.ndarray:
-        """Return the rows of X that a column names: by X's column of the same name, else by its
-        index, else by number."""
-        keys = range(len(self.items)) if self.index is None else self.index
-        if task in self.items:
-            keys = self.items[task]
-        texts = pd.Index(as_texts(pd.Series(keys)))
+        """Return the rows of X that a column names."""
+        texts = pd.Index(as_texts(pd.Series(self.ids(slice(None), task))))
         refuse(texts[texts.duplicated()], "X", "values occur more than once in the index")
         rows = texts.get_indexer(as_texts(table[task]))
         refuse(table[task][rows < 0].unique(), table.name, "tasks are no row of X")

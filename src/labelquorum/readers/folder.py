@@ -1,5 +1,6 @@
 """A run's input as tables, whether they lie in files or came from Python."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from labelquorum.readers.options import SAMPLE_DATA, InputOptions
 from labelquorum.readers.original import Original
 from labelquorum.readers.tables import Dialect, Table, count_rows, read_table, stream_parquet
 from labelquorum.storage.remote import local
+from labelquorum.storage.runs import Runs, runs_at
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", None: None}
 ROLE_OPTIONS = ("votes", "gold", "truth", "candidates")  # they name files or columns of the items
@@ -63,7 +65,7 @@ class Folder:
         """Read a table other than the items, to which `sheet` does not apply."""
         table = read_table(local(path), replace(self.dialect, sheet=None))
         self.notes += table.notes
-        return exports.flattened(table)
+        return replace(exports.flattened(table), path=local(path))
 
     @cached_property
     def items(self) -> Table:
@@ -118,9 +120,13 @@ class Folder:
     @property
     def label_columns(self) -> list[str]:
         """The items' columns that hold ids, votes, gold or truth, and so describe no item."""
+        return self.columns_of("id", *ROLE_OPTIONS)
+
+    def columns_of(self, *roles: str) -> list[str]:
+        """Return the items' columns that have any of these roles."""
         table = self._first_part if self._is_streamed else self.items
-        names = ["id", self._id_name(table)]
-        names += [name for role in ROLE_OPTIONS for name in self._names(role, table)]
+        names = ["id", self._id_name(table)] if "id" in roles else []
+        names += [name for role in roles if role != "id" for name in self._names(role, table)]
         return [column for name in names if name and (column := table.find(name))]
 
     @cached_property
@@ -249,15 +255,23 @@ class Folder:
         if self.given and role in self.given:
             given = self.given[role]
             return given if isinstance(given, list) else [given]
-        own = self.find(role)
-        if role not in ROLE_OPTIONS or not getattr(self.options, role):
+        own, is_set = self.find(role), role in ROLE_OPTIONS and getattr(self.options, role)
+        names = self._names(role, self.items) if is_set else []
+        names = [name for name in names if role != "gold" or name not in self.gold_outs]
+        if not names:
             return [self.read(own)] if own else self._implied_tables(role)
-        names = self._names(role, self.items)
         files = [name for name in names if name not in self.items and _is_file(name)]
         if own and own.resolve() not in [Path(name).resolve() for name in files]:
             self.notes.append(f"{own.name} was not read, because {role} names other labels.")
         columns = [name for name in names if name not in files]
         return [*self._column_tables(role, columns), *map(self.read, files)]
+
+    @cached_property
+    def gold_outs(self) -> dict[str, Runs]:
+        """The out folders that the parameter `gold` names."""
+        names = self._names("gold", self.items) if self.options.gold else []
+        others = [name for name in names if name not in self.items and not is_table(name)]
+        return {name: runs for name in others if (runs := runs_at(name))}
 
     def _implied_tables(self, role: str) -> list[Table]:
         if role == "truth" and self.is_sample:
@@ -280,7 +294,8 @@ class Folder:
         for entry in [given] if isinstance(given, str) else given:
             parts = [part.strip() for part in re.split("[+,]", entry)]
             are_whole = all(part in items or is_table(part) for part in parts[:-1])
-            is_one = entry in items or (is_table(entry) and not are_whole)
+            is_folder = os.path.isdir(entry)  # noqa: PTH112, as Path raises for a long name
+            is_one = entry in items or is_folder or (is_table(entry) and not are_whole)
             names += [entry] if is_one else parts
         return list(dict.fromkeys(names))
 

@@ -68,3 +68,10 @@ def as_images(cells: pd.Series, ids: Sequence[object], folder: Path, where: str)
             unreadable.append(cell if isinstance(cell, str) else f"id {ids[row]}")
     refuse(unreadable, where, f"images are missing, damaged or over {MAX_PIXELS:,} pixels")
     return images
+
+
+def thumbnail(image: Image, side: int) -> bytes:
+    """Return a JPEG file of the whole image, whose longer side has `side` pixels."""
+    file = io.BytesIO()
+    PIL.ImageOps.contain(open_image(image, side), (side, side)).save(file, "JPEG")
+    return file.getvalue()

@@ -71,17 +71,23 @@ def text_columns(folder: Folder, items: Items | None) -> list[str]:
 
 
 def item_rows(
-    folder: Folder, table: Table, items: Items | None, needed: np.ndarray | None = None
+    folder: Folder,
+    table: Table,
+    items: Items | None,
+    needed: np.ndarray | None = None,
+    required: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Return the item of each row. Rows outside the mask `needed` may have none, and get -1.
+    """Return the item of each row in the mask `needed`. One with no item is refused if it is in
+    `required`, which by default is the same mask, and else gets -1.
 
     A row that shows its item's content goes to an item with that content: the one that its id or
     its place names, or else the nearest.
     """
     needed = np.ones(len(table), bool) if needed is None else needed
+    required = needed if required is None else required
     content = _content(folder, table, items)
     if content is None:
-        return folder.rows_of(table, needed=needed)
+        return folder.rows_of(table, needed=required)
     shown, keys_of = content
     column, n_items = folder.id_column(table), len(folder.items)
     claimed = folder.find_ids(table[column]) if column else table.positions(n_items)
@@ -100,7 +106,7 @@ def item_rows(
     remedy = "Empty their labels if those items are gone."
     if FINGERPRINT in table:
         remedy += f" If no row has moved, delete the column {FINGERPRINT} to match by row number."
-    refuse(np.flatnonzero(needed & (found < 0)) + 1, table.name, "rows match no item", remedy)
+    refuse(np.flatnonzero(required & (found < 0)) + 1, table.name, "rows match no item", remedy)
     if column and moved.any():
         folder.notes.append(
             f"{table.name}: {moved.sum():,} rows found their item by its content, at another id."

@@ -12,11 +12,12 @@ from labelquorum.data.items import Items
 from labelquorum.data.limits import MAX_CLASSES
 from labelquorum.data.names import INTEGER, as_text, as_texts, class_key
 from labelquorum.data.opinions import Opinions, are_named, encode_gold, is_unnamed, known_classes
+from labelquorum.data.other import OTHERWISE, classes_without_rules, with_otherwise
 from labelquorum.data.rules import Rule
 from labelquorum.errors import InputError, examples, refuse
 from labelquorum.readers.candidates import encode_candidates
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.gold import read_candidates, read_gold
+from labelquorum.readers.gold import gather_gold, read_candidates
 from labelquorum.readers.labels import check_labels, count_labels
 from labelquorum.readers.options import AUTO
 from labelquorum.readers.rules import rules_of
@@ -26,28 +27,40 @@ from labelquorum.readers.votes import encode_votes, read_votes
 def read_opinions(folder: Folder, items: Items) -> Opinions:
     """Read all that the user knows of the items. Held-out items lose whatever would train."""
     declared, descriptions = _declared_classes(folder)
-    is_named = isinstance(declared, list)
+    is_named, other = isinstance(declared, list), as_text(folder.options.other)
+    # Its labels need no declaring. But -1 abstains, unless it is listed among the classes.
+    expected = [other] if other and class_key(other) != "-1" else []
+    allowed = _with_other(declared, *expected) if isinstance(declared, list) else declared
     rules = [replace(rule, label=as_text(rule.label) or rule.label) for rule in rules_of(folder)]
     rule_labels = [rule.label for rule in rules]
-    votes, where = read_votes(folder, items, declared, rule_labels)
+    votes, where = read_votes(folder, items, allowed, rule_labels)
     if not is_named:
-        check_labels(votes.label, set(map(class_key, rule_labels)), where)
+        check_labels(votes.label, set(map(class_key, [*rule_labels, *expected])), where)
     votes = _with_rules(votes, rules, items)
-    gold = read_gold(folder, items, declared, votes)
+    gathered = gather_gold(folder, items, allowed, votes)
+    gold, declared = gathered.rows, gathered.with_added(declared)
+    descriptions = descriptions and [*descriptions, *gathered.added]
     candidates = read_candidates(folder, items, gold)
     if not is_named:
-        check_labels(candidates.label, count_labels(votes.label), "candidates", trusted=True)
+        known = {*count_labels(votes.label), *map(class_key, expected)}
+        check_labels(candidates.label, known, "candidates", trusted=True)
 
     trains = gold.use == "train"
     labels = [*votes.label.unique(), *rule_labels, *candidates.label.unique()]
     labels += list(gold.label[trains].unique())
     labels += [label for label in gold.label.unique() if not is_unnamed(label)]
     is_open = declared is None and not len(votes) and not rules and not len(candidates)
-    is_open = is_open and (folder.options.classes == AUTO or _names_too_few(gold.label))
+    is_open = is_open and (folder.options.classes == AUTO or _names_too_few(gold.label, other))
     if is_open:
-        classes = with_clusters(_in_order(gold.label.unique()), 2)
+        classes = with_clusters(_in_order(_besides(other, gold.label.unique())), 2)
     else:
-        classes = declared if isinstance(declared, list) else _found_classes(labels, declared)
+        classes = (
+            declared if isinstance(declared, list) else _found_classes(labels, declared, other)
+        )
+    named = is_named or are_named(classes)
+    if other:
+        classes = _with_other(classes, other)
+        descriptions = descriptions and [*descriptions, other][: len(classes)]
     held_out = items.held_out
     if (~held_out).sum() < len(classes):
         raise InputError(
@@ -56,23 +69,49 @@ def read_opinions(folder: Folder, items: Items) -> Opinions:
         )
     encoded = encode_votes(folder, votes, classes, where)
     spellings = {class_key(name): name for name in classes}
-    return Opinions(
+    opinions = Opinions(
         classes,
-        is_named or are_named(classes),
+        named,
         descriptions,
         encoded.where(~held_out[encoded.item]),
         np.where(held_out, -1, encode_gold(gold[trains], classes, len(items), "gold")),
         encode_gold(gold[~trains], classes, len(items), "gold"),
         [replace(rule, label=spellings.get(class_key(rule.label), rule.label)) for rule in rules],
         *_split_candidates(candidates, classes, items, is_named),
+        other=other and spellings[class_key(other)],
         is_open=is_open,
     )
+    opinions = with_otherwise(gathered.note_in(opinions), held_out)
+    folder.notes += _notes_on_rules(opinions)
+    return opinions
 
 
-def _names_too_few(gold: pd.Series) -> bool:
+def _besides(other: str | None, labels: Iterable[str]) -> list[str]:
+    return [label for label in labels if not other or class_key(label) != class_key(other)]
+
+
+def _with_other(classes: list[str], other: str | None = None) -> list[str]:
+    """Return the classes, and then `other` unless it is one of them."""
+    is_new = other and class_key(other) not in map(class_key, classes)
+    return [*classes, other] if other and is_new else classes
+
+
+def _notes_on_rules(opinions: Opinions) -> list[str]:
+    """Say what becomes of the items on which no rule fires, where a class has no rule."""
+    if OTHERWISE in opinions.votes.names:
+        return [f"Where no rule fires, the source {OTHERWISE} votes for {opinions.other!r}."]
+    has_gold = {opinions.classes[k] for k in np.unique(opinions.gold) if k >= 0}
+    left = [name for name in classes_without_rules(opinions) if name not in has_gold]
+    if opinions.other or len(left) != 1:
+        return []
+    return [f"No rule votes for {left[0]!r}. Set other to it, to give it what no rule fires on."]
+
+
+def _names_too_few(gold: pd.Series, other: str | None) -> bool:
     """Tell whether the gold cannot be meant to list all classes: it has fewer than two, or it still
     speaks of clusters."""
-    return len(set(map(class_key, gold.unique()))) < 2 or any(map(is_unnamed, gold.unique()))
+    names = _with_other(_in_order(gold.unique()), other)
+    return len(names) < 2 or any(map(is_unnamed, names))
 
 
 def _declared_classes(folder: Folder) -> tuple[int | list[str] | None, list[str] | None]:
@@ -115,9 +154,9 @@ def with_clusters(names: list[str], count: int) -> list[str]:
     return names + spare[: max(0, count - len(names))]
 
 
-def _found_classes(labels: Iterable[str], count: int | None) -> list[str]:
-    """Return the labels in order, and then unnamed clusters up to `count`."""
-    names = _in_order(labels)
+def _found_classes(labels: Iterable[str], count: int | None, other: str | None) -> list[str]:
+    """Return the labels but `other` in order, and then unnamed clusters up to `count`."""
+    names = _in_order(_besides(other, labels))
     if count and len(names) > count:
         raise InputError(
             f"classes={count}, but the votes and gold hold {len(names)} labels: "
@@ -128,9 +167,11 @@ def _found_classes(labels: Iterable[str], count: int | None) -> list[str]:
     if names and set(names) <= set(numbers):
         return numbers
     classes = with_clusters(names, count or 0)
-    if len(classes) == 1:
-        found = f"the votes and gold hold one class only, {names[0]!r}"
-        raise InputError(f"set classes, to a count or to names: {found}")
+    if len(_with_other(classes, other)) == 1:
+        raise InputError(
+            "set classes, to a count or to names: the votes and gold hold one class only, "
+            f"{_with_other(classes, other)[0]!r}. Or set other, to a name for all the rest."
+        )
     return classes
 
 

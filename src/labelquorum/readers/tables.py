@@ -54,6 +54,7 @@ class Table:
     notes: tuple[str, ...] = ()  # sentences for the summary, on how the file was read
     layout: Layout | None = None  # where the rows lie in a CSV file or a sheet
     sheet: str | None = None
+    path: Path | None = None  # of a file of labels
 
     def __len__(self) -> int:
         return len(self.frame)

@@ -2,13 +2,14 @@
 be shipped, and the one thing to do next."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from labelquorum.data.opinions import are_named
 from labelquorum.reporting.wording import counted, percent
+from labelquorum.review.progress import NEXT_LABELS
 from labelquorum.uncertainty.acceptance import explain_acceptance
 
 POOR = 0.7  # an accuracy under which more checking is no use, and the labels must improve
@@ -27,8 +28,9 @@ def headlines(
     scores: dict[str, Any], classes: pd.DataFrame, review: pd.DataFrame, out: str | None = None
 ) -> list[Headline]:
     """Return the three headlines, from a run's metrics and tables, and its `out` if known."""
+    found = quality(scores)
     return [
-        quality(scores),
+        replace(found, details=[*found.details, *movement(scores)]),
         shipping(scores, int(classes["items"].sum())),
         next_step(scores, are_named(classes["label"].tolist()), review, out),
     ]
@@ -68,6 +70,33 @@ def quality(scores: dict[str, Any]) -> Headline:
     return Headline(question, f"{percent(accuracy, 1)} are right", details)
 
 
+def movement(scores: dict[str, Any]) -> list[str]:
+    """Return a sentence on the change since the last round, by the best measure that both have."""
+    progress, fitted = scores["progress"], scores.get("fitted", {}).get("result", {})
+    before = progress["last_round"]
+    if not before:
+        return []
+    start = f"With {counted(before['added_answers'], 'more answer')} than in the last round,"
+    if "accuracy" in before and fitted:
+        old, new = percent(before["accuracy"], 1), percent(fitted["accuracy"], 1)
+        return [f"{start} the accuracy went from {old} to {new}."]
+    if "estimated_accuracy" in before and "estimated_accuracy" in scores:
+        old, new = percent(before["estimated_accuracy"]), percent(scores["estimated_accuracy"])
+        rows = counted(progress["checked_rows"], "random row")
+        return [f"{start} the accuracy on the same {rows} went from {old} to {new}."]
+    old, new = percent(before["mean_confidence"]), percent(scores["mean_confidence"])
+    return [f"{start} the model's own guess at its accuracy went from {old} to {new}."]
+
+
+def outlook(progress: dict[str, Any]) -> str:
+    lower, upper = (100 * progress[f"expected_gain_{end}"] for end in ("lower", "upper"))
+    digits = 0 if lower >= 1 else 1
+    gain = (
+        f"{lower:.{digits}f} to {upper:.{digits}f} points" if upper >= 0.5 else "under half a point"
+    )
+    return f"The next {NEXT_LABELS} labels that train are likely to gain {gain}."
+
+
 def shipping(scores: dict[str, Any], n_items: int) -> Headline:
     found = scores["acceptance"]
     details = [*explain_acceptance(found), *scores["caveats"]]
@@ -85,7 +114,7 @@ def next_step(
 ) -> Headline:
     action, reason, takes_review = _advice(scores, named)
     if not takes_review:
-        return Headline("What next?", action, [reason])
+        return Headline("What next?", action, [reason, outlook(scores["progress"])])
     how = "Run again with --review 100 to get rows to answer."
     if len(review):
         place = f"{out.rstrip('/')}/latest/review.xlsx" if out else "review.xlsx, beside this page,"
@@ -94,7 +123,7 @@ def next_step(
             f"Answer the {counted(len(review), 'row')} of {place} from the top. "
             f"Then run the same command with --gold {gold}"
         )
-    return Headline("What next?", action, [reason, how])
+    return Headline("What next?", action, [reason, outlook(scores["progress"]), how])
 
 
 def _advice(scores: dict[str, Any], named: bool) -> tuple[str, str, bool]:

@@ -42,16 +42,17 @@ def labelled_original(original: Original, labels: pd.DataFrame) -> dict[str, byt
     results = results.set_axis(table.frame.index)
     if original.suffix == ".xlsx":
         return {"labels.xlsx": with_columns(original.content.tobytes(), table, results)}
-    text = defused(table.frame.join(results)).to_csv(
-        index=False,
-        sep=table.delimiter,
-        decimal="," if table.decimal_comma else ".",
-        lineterminator="\r\n",  # only with both are texts quoted that hold either
-    )
     suffix = original.suffix
     if suffix == ".txt":
         suffix = ".tsv" if table.delimiter == "\t" else ".csv"
-    return {f"labels{suffix}": text.encode("utf-8-sig")}  # without the mark, Excel garbles accents
+    marks = {"sep": table.delimiter, "decimal": "," if table.decimal_comma else "."}
+    return {f"labels{suffix}": csv_file(table.frame.join(results), **marks)}
+
+
+def csv_file(table: pd.DataFrame, **marks: Any) -> bytes:
+    """Return a CSV file that people open: Excel reads its accents, and runs none of its text."""
+    # Only with this line ending does pandas quote a text that holds a lone carriage return.
+    return defused(table).to_csv(index=False, lineterminator="\r\n", **marks).encode("utf-8-sig")
 
 
 def _results_beside(table: Table, labels: pd.DataFrame) -> pd.DataFrame:

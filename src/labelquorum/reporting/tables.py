@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from labelquorum.common.geometry import one_hot, shares
+from labelquorum.common.picking import typical_of_each
+from labelquorum.data.items import Items
 from labelquorum.data.votes import Quorum
 from labelquorum.encoders.featurizer import Embedding
-from labelquorum.review.rows import typical_items
+from labelquorum.reporting.titles import class_titles
 from labelquorum.verdict.verdict import Verdict
 
 
@@ -63,7 +65,7 @@ def display_names(classes: pd.DataFrame) -> list[str]:
 
 
 def classes_table(
-    items: pd.DataFrame,
+    items: Items,
     embedding: Embedding,
     vocabulary: list[str] | None,
     classes: list[str],
@@ -82,8 +84,9 @@ def classes_table(
         table["words"] = [
             ", ".join(vocabulary[w] for w in np.argsort(-row)[:8] if row[w] > 0) for row in telling
         ]
-    typical = typical_items(embedding, labels, len(classes), 5)
+    table["title"] = class_titles(items, classes, labels, table.get("words"))
+    typical = typical_of_each(embedding.features, labels, len(classes), 5)
     return table.assign(
-        typical_ids=[", ".join(map(str, items["id"].iloc[rows])) for rows in typical],
+        typical_ids=[", ".join(map(str, items.ids.iloc[rows])) for rows in typical],
         **class_shares,
     )

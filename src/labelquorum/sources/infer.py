@@ -9,12 +9,14 @@ from labelquorum.common.geometry import kappa, one_hot, sample_rows, shares
 from labelquorum.common.seeds import derive_seed
 from labelquorum.data.items import Items, picked
 from labelquorum.data.opinions import Opinions, is_unnamed
+from labelquorum.data.other import place_of_other
 from labelquorum.data.votes import Quorum, Votes
 from labelquorum.encoders.featurizer import Embedding
 from labelquorum.errors import InputError, examples
 from labelquorum.sources.align import align
 from labelquorum.sources.answers import Answers
 from labelquorum.sources.corpus import Corpus
+from labelquorum.sources.other import among, in_all_classes, inferred_classes
 from labelquorum.sources.plan import choose_sources
 
 log = logging.getLogger(__name__)
@@ -36,22 +38,27 @@ def collect_votes(
     chosen = choose_sources(sources, items, opinions)
     rows = rows_to_vote_on(items, opinions, seed)
     corpus = make_corpus(items, embedding, opinions, rows, seed, device)
+    outside = Answers(corpus, opinions.named, unknown_votes)  # which may vote for `other` too
+    for name in (name for name in chosen if not chosen[name].clusters and name != "names"):
+        outside.ask(name, chosen[name])
+    kept = inferred_classes(opinions)
+    answers = among(outside, kept)
+    corpus = answers.corpus
     if items.edges is None and any(source.clusters for source in chosen.values()):
         distinct = len({row.tobytes() for row in corpus.features})
         if distinct < corpus.n_classes:
             raise InputError(
                 f"there are more classes ({corpus.n_classes}) than distinct items ({distinct})"
             )
-    answers = Answers(corpus, opinions.named, unknown_votes)
 
-    for name in (name for name in chosen if not chosen[name].clusters):
-        answers.ask(name, chosen[name])
+    if "names" in chosen:
+        answers.ask("names", chosen["names"])
     # The gold has no part in the clustering, so that it can judge the result.
-    anchor = _named_evidence(answers, opinions, rows)
-    named_by_gold = not anchor.any(0).all() and bool((opinions.gold[rows] >= 0).any())
+    anchor = sum(answers.named.values(), _own_evidence(opinions)[rows][:, kept])
+    gold = one_hot(opinions.gold[rows], len(opinions.classes))[:, kept]
+    named_by_gold = not anchor.any(0).all() and bool(gold.any())
     if anchor.any(0).all():
         corpus.hint = shares(anchor) ** 2
-    gold = one_hot(opinions.gold[rows], corpus.n_classes)
     corpus.has_gold = bool(gold.any(0).all())
     for name in (name for name in chosen if chosen[name].clusters):
         answers.ask(name, chosen[name])
@@ -62,13 +69,16 @@ def collect_votes(
             if kappa(aligned[name].argmax(1), anchor.argmax(1)) < AGREES:
                 dropped[name] = "its clusters are not these classes"
 
-    votes = Votes.from_columns(answers.named | aligned, len(rows), corpus.n_classes)
+    columns = in_all_classes(answers.named | aligned, kept, len(opinions.classes)) | outside.named
+    votes = Votes.from_columns(columns, len(rows), len(opinions.classes))
     votes = Votes(votes.names, len(items), rows[votes.item], votes.source, votes.probabilities)
     votes = opinions.votes.join(votes.where(~items.held_out[votes.item]))
     for name, why in dropped.items():
         log.warning("Source %s is dropped: %s", name, why)
     inferred = sorted({*aligned, *{"names"} & set(answers.named)})
-    quorum = Quorum(votes, inferred, dropped, named_by_gold and bool(aligned))
+    quorum = Quorum(
+        votes, inferred, dropped, named_by_gold and bool(aligned), other=place_of_other(opinions)
+    )
     if chosen and not len(quorum.trusted.item) and not opinions.candidates:
         raise answers.failure("no source votes on any fitted item")
     return quorum
@@ -85,12 +95,12 @@ def rows_to_vote_on(items: Items, opinions: Opinions, seed: int) -> np.ndarray:
     return np.unique(np.concatenate(samples))
 
 
-def _named_evidence(answers: Answers, opinions: Opinions, rows: np.ndarray) -> np.ndarray:
-    """Return the (N, C) tally of the votes and candidates that speak in the user's own classes."""
+def _own_evidence(opinions: Opinions) -> np.ndarray:
+    """Return the (N, C) tally of the user's own votes and candidates."""
     tally = opinions.votes.tally()
     if opinions.candidates:
         tally[opinions.candidates.item] += opinions.candidates.labels().centre().numpy()
-    return sum(answers.named.values(), tally[rows])
+    return tally
 
 
 def _aligned(answers: Answers, anchor: np.ndarray) -> dict[str, np.ndarray]:

@@ -19,6 +19,7 @@ from typing import Any
 from labelquorum.errors import InputError
 from labelquorum.storage.cache import writable_cache_folder
 from labelquorum.storage.filled_in import FILLED_IN, fetch_reviews, find_filled_in
+from labelquorum.storage.given import GIVEN, hand_on
 from labelquorum.storage.remote import is_remote, local, reaching
 from labelquorum.storage.written import (
     MANIFEST,
@@ -128,6 +129,11 @@ class Runs:
         runs = fetch_reviews(self.out) if is_remote(self.out) else self.folder / "runs"
         return find_filled_in(runs)
 
+    def given(self) -> Path | None:
+        """Return the table of all the gold that the finished runs were given, if there is one."""
+        location = self.latest(GIVEN)
+        return local(location) if location else None
+
     @contextmanager
     def locked(self, alone: bool = False) -> Iterator[None]:
         """Lock the folder. Runs share it, and pruning needs it alone."""
@@ -154,7 +160,10 @@ class Runs:
             results = results | earlier
         for name, path in results.items():
             (draft / name).parent.mkdir(exist_ok=True)
-            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft / name)
+            if name == GIVEN:
+                hand_on(self.given(), path, run, draft / name)
+            else:
+                (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft / name)
         if metrics is not None:
             (draft / "metrics.json").write_text(json.dumps(metrics, indent=2))
         (draft / VERSIONS).write_text(json.dumps(versions, indent=2))
@@ -192,6 +201,20 @@ class Runs:
                 # Paths in lists are taken as they are, and not as patterns.
                 store.put([str(files[name])], [f"{path}/runs/{folder.name}/{name}"])
             store.pipe_file(f"{path}/latest", f"runs/{folder.name}".encode())
+
+
+def runs_at(location: str) -> Runs | None:
+    """Return the runs if `location` is an `out`, its `latest`, or a folder that may become one."""
+    out = re.sub(r"(?<=.)/latest/?$", "", location)
+    if is_remote(out):
+        with reaching(out) as (store, path):
+            is_out = store.exists(f"{path}/runs") or not store.exists(path)
+    elif local(out).is_dir():
+        names = {entry.name for entry in local(out).iterdir()}
+        is_out = not names or bool(names & {".lock", "runs"})
+    else:  # a bare word is more likely a column's name with a typo
+        is_out = not os.path.lexists(local(out)) and "/" in location
+    return Runs(out) if is_out else None
 
 
 def _flush(path: Path) -> None:

@@ -1,7 +1,7 @@
 """Split conformal prediction, from gold or from candidate sets."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -45,6 +45,15 @@ class Calibration:
             gold, members = np.full(len(labels), -1), labels
         worst = conformity(probabilities).min(1, where=members, initial=2)
         return cls(worst, gold, probabilities.max(1), exact)
+
+    @classmethod
+    def of_sample(
+        cls, probabilities: np.ndarray, gold: np.ndarray, drawn: np.ndarray
+    ) -> "Calibration":
+        """Calibrate on the (N,) `drawn` items, of which those with a `gold` of -1 were skipped."""
+        answered = drawn & (gold >= 0)
+        found = cls.of(probabilities[answered], gold[answered])
+        return replace(found, skipped=probabilities[drawn & ~answered].max(1))
 
     @property
     def has_gold(self) -> bool:

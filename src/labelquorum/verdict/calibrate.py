@@ -14,8 +14,9 @@ ENOUGH_HELD_OUT = 100  # labels that calibrate new items without the help of fit
 
 
 def calibrating(opinions: Opinions, held_out: np.ndarray) -> np.ndarray:
-    """Return the fitted items whose gold or candidates calibrate."""
+    """Return the fitted items whose gold or candidates calibrate, or that a reviewer skipped."""
     marked = opinions.calibration >= 0
+    marked[opinions.skipped] = True
     if opinions.calibration_candidates:
         marked[opinions.calibration_candidates.item] = True
     return np.flatnonzero(marked & ~held_out)
@@ -30,13 +31,14 @@ def calibrations(
     """
     gold, aside = opinions.calibration, opinions.calibration_candidates
     if (gold >= 0).any():
-        inside, outside = (np.flatnonzero((gold >= 0) & kind) for kind in (~held_out, held_out))
-        new = Calibration.of(probabilities[outside], gold[outside])
-        if not len(inside):
+        drawn = gold >= 0
+        drawn[opinions.skipped] = True
+        new = Calibration.of_sample(probabilities, gold, drawn & held_out)
+        if not (gold[~held_out] >= 0).any():
             return replace(new, exact=False), new
-        if len(outside) < ENOUGH_HELD_OUT:
-            new = Calibration.of(as_new[gold >= 0], gold[gold >= 0], exact=False)
-        return Calibration.of(probabilities[inside], gold[inside]), new
+        if len(new.label) < ENOUGH_HELD_OUT:
+            new = replace(Calibration.of_sample(as_new, gold, drawn), exact=False)
+        return Calibration.of_sample(probabilities, gold, drawn & ~held_out), new
     if aside:
         members, exact = aside.labels().support().numpy(), bool(held_out[aside.item].all())
         new = Calibration.of(as_new[aside.item], members, exact)

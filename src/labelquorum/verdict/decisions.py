@@ -39,18 +39,23 @@ class Decisions:
     def accepted(self, level: float) -> np.ndarray:
         """Return an (N,) mask of the answers, and of the model's labels that reach `level`."""
         accepted = self.opinions.answers >= 0
-        for kind, rows in self._unanswered().items():
+        for kind, rows in self._unseen().items():
             accepted[rows] = self._accept(kind, rows, level)[1]
         return accepted
 
     def acceptance(self, level: float) -> dict[str, Any]:
         """Return the entry of `metrics.json` on what is accepted at `level`."""
-        kinds = {kind: self._accept(kind, rows, level) for kind, rows in self._unanswered().items()}
+        kinds = {kind: self._accept(kind, rows, level) for kind, rows in self._unseen().items()}
         return acceptance(level, int((self.opinions.answers >= 0).sum()), **kinds)
 
     def _unanswered(self) -> dict[str, np.ndarray]:
         is_open = self.opinions.answers < 0
         return {"fitted": is_open & ~self.held_out, "new": is_open & self.held_out}
+
+    def _unseen(self) -> dict[str, np.ndarray]:
+        """Leave out the items that a reviewer passed over, which no later sample can reach."""
+        is_unseen = ~np.isin(np.arange(len(self.held_out)), self.opinions.passed_over)
+        return {kind: rows & is_unseen for kind, rows in self._unanswered().items()}
 
     def _accept(
         self, kind: str, rows: np.ndarray, level: float

@@ -4,13 +4,17 @@ Each opinion is a voice with an out-of-sample score for each item. The voices th
 are weighed by the likelihood of the votes, and then all of them by the likelihood of the gold.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from labelquorum.common.geometry import shares
 from labelquorum.data.votes import Votes
+from labelquorum.verdict.catch_all import weigh_catch_all
 from labelquorum.verdict.confusions import bounded, fit_confusions
 from labelquorum.verdict.gold import fit_to_gold
 from labelquorum.verdict.label_model import CLASSIFIER, PRIOR, LabelModel
+from labelquorum.verdict.other import OtherClass
 from labelquorum.verdict.prior import fit_prior, tempered
 from labelquorum.verdict.sample import Sample
 from labelquorum.verdict.views import Views
@@ -37,10 +41,16 @@ class LabelFit:
             evidence = fit_confusions(votes, self.prior[..., None], np.ones(1)).evidence
 
         scores = {PRIOR: self.prior[sample.rows], CLASSIFIER: bounded(sample.classifier)}
+        evidence = weigh_catch_all(evidence, scores[PRIOR], sample.votes)
         voted, unvoted = tempered(scores[PRIOR], sample.votes, evidence)
         no_class = np.zeros(votes.n_classes, bool)
         of_votes = LabelModel(prior, Voices(), votes.names, voted, unvoted, no_class)
         self.model, self.scores = fit_to_gold(of_votes, scores, sample)
+        if sample.quorum.other is not None:
+            other = OtherClass.fit(
+                sample.quorum.other, sample, self.model.join(self.scores, sample.votes)
+            )
+            self.model = replace(self.model, other=other)
 
     def _blocks_beyond_sample(self, rows: np.ndarray) -> list[np.ndarray]:
         rest = np.setdiff1d(rows, self.sample.rows, assume_unique=True)
@@ -50,7 +60,7 @@ class LabelFit:
     def probabilities(self, votes: Votes, rows: np.ndarray) -> np.ndarray:
         """Return the out-of-sample probabilities of fitted `rows`, given `votes` on all items."""
         found, sampled = np.zeros_like(self.classifier), self.sample.rows
-        found[sampled] = self.model.join(self.scores, votes.of_items(sampled))
+        found[sampled] = self.model.settle(self.sample.views, self.scores, votes.of_items(sampled))
         for block in self._blocks_beyond_sample(rows):
             inputs = self.views.take(block), self.classifier[block], votes.of_items(block)
             found[block] = self.model.probabilities(*inputs, self.prior[block])

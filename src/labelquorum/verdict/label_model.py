@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from labelquorum.data.votes import Votes
 from labelquorum.verdict.confusions import bounded
+from labelquorum.verdict.other import OtherClass
 from labelquorum.verdict.views import Views
 from labelquorum.verdict.voices import Scores, Voices
 from labelquorum.verdict.weights import Weights
@@ -42,6 +43,7 @@ class LabelModel:
     voted: Weights
     unvoted: Weights
     without_gold: np.ndarray  # (C,) the classes that only votes speak for
+    other: OtherClass | None = None
 
     def probabilities(
         self, views: Views, classifier: np.ndarray, votes: Votes, prior: np.ndarray | None = None
@@ -49,7 +51,14 @@ class LabelModel:
         """Return (N, C) probabilities, given the `classifier`'s logits and the items' votes."""
         prior = self.prior.logits(views, classifier) if prior is None else prior
         scores = abstaining(self.voices.scores(views), self.without_gold)
-        return self.join(scores | {PRIOR: prior, CLASSIFIER: bounded(classifier)}, votes)
+        return self.settle(views, scores | {PRIOR: prior, CLASSIFIER: bounded(classifier)}, votes)
+
+    def settle(self, views: Views, scores: Scores, votes: Votes) -> np.ndarray:
+        """Join the scores and the votes, and then settle the class `other`, if there is one."""
+        if self.other is None:
+            return self.join(scores, votes)
+        votes = self.other.completed(votes)
+        return self.other.probabilities(views, self.join(scores, votes), votes)
 
     def join(self, scores: Scores, votes: Votes) -> np.ndarray:
         votes = votes.from_sources(self.sources)

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from labelquorum.common.geometry import sample_rows
+from labelquorum.common.picking import typical_of_each
 from labelquorum.encoders.featurizer import Embedding
 from labelquorum.evaluation.checks import Checks
 from labelquorum.reporting.page.examples import Examples
-from labelquorum.review.rows import typical_items
 
 PER_LIST, CONFUSED = 5, 4  # items in each of a class's lists, and classes that it is confused with
 # The items in one list of all classes together, which keeps the page small.
@@ -25,7 +25,7 @@ def describe_classes(
     n_classes, labels = len(classes), examples.labels
     budget = TEXTS_IN_ALL if examples.items.images is None else PICTURES_IN_ALL
     count = int(np.clip(budget // n_classes, 1, PER_LIST))
-    typical = typical_items(embedding, labels, n_classes, count)
+    typical = typical_of_each(embedding.features, labels, n_classes, count)
     wrong = np.flatnonzero(~checks.right)
     wrong = wrong[np.argsort(-examples.confidence[checks.rows[wrong]], kind="stable")]
     described = []

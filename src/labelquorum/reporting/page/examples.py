@@ -1,7 +1,6 @@
 """Single items, as the report shows them."""
 
 import base64
-import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,7 @@ import scipy.sparse as sp
 
 from labelquorum.data.items import Items
 from labelquorum.data.votes import Votes
-from labelquorum.readers.images import open_image
+from labelquorum.readers.images import thumbnail
 from labelquorum.uncertainty.prediction import Prediction
 
 EXCERPT, CELL, COLUMNS, THUMBNAIL = 200, 30, 8, 64
@@ -82,10 +81,7 @@ class Examples:
     def _picture(self, row: int) -> str | None:
         if self.items.images is None:
             return None
-        picture, buffer = open_image(self.items.images[row], THUMBNAIL), io.BytesIO()
-        picture.thumbnail((THUMBNAIL, THUMBNAIL))
-        picture.save(buffer, "JPEG")
-        return data_uri("jpeg", buffer.getvalue())
+        return data_uri("jpeg", thumbnail(self.items.images[row], THUMBNAIL))
 
 
 def data_uri(kind: str, content: bytes) -> str:
