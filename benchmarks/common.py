@@ -62,7 +62,9 @@ class Run:
         inputs = Folder(options)
         items = read_items(inputs)
         opinions = read_opinions(inputs, items)
-        truth = encode_truth(read_truth(inputs, items), opinions.classes, len(items))
+        truth = encode_truth(
+            read_truth(inputs, items), opinions.classes, len(items), opinions.named
+        )
         return cls(Fit(options, items, opinions), truth)
 
     @classmethod
@@ -76,7 +78,9 @@ class Run:
         for path in folder.glob(f"class_names/{name}.csv"):
             described |= dict(pd.read_csv(path)[["name", "description"]].to_numpy())
         opinions = read_opinions(inputs, items)
-        truth = encode_truth(read_truth(inputs, items), opinions.classes, len(items))
+        truth = encode_truth(
+            read_truth(inputs, items), opinions.classes, len(items), opinions.named
+        )
         run = cls(Fit(inputs.options, items, opinions), truth)
         return cls(
             with_labels(run, clusters=not run.has_votes), truth, [described[n] for n in names]

@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 
 from labelquorum.data.items import Items, as_edges
 from labelquorum.data.names import as_texts, class_key
+from labelquorum.data.opinions import are_named
 from labelquorum.data.rules import Rule
 from labelquorum.data.voters import Voters
 from labelquorum.data.votes import Votes
@@ -54,6 +55,12 @@ class Model:
     def sources(self) -> list[str]:
         """The sources whose votes on new items count."""
         return self.label_model.sources if self.label_model else list(self.witnesses)
+
+    @property
+    def named(self) -> bool:
+        """Whether any class has a name, besides the one for the items that fit no other."""
+        other = self.label_model.other if self.label_model else None
+        return are_named([n for k, n in enumerate(self.classes) if not other or k != other.place])
 
     @classmethod
     def load(cls, location: str | Path) -> "Model":

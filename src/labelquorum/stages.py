@@ -200,7 +200,7 @@ def label(
     if _has_label_model(method, quorum, opinions):
         views = Views(featurizer, items, features)
         sample = Sample.draw(views, unseen.logits, quorum, gold, embedding.likeness, seed)
-        fit = LabelFit(views, unseen.logits, sample)
+        fit = LabelFit(views, unseen.logits, replace(sample, is_asked_for=opinions.is_asked_for))
         model, weights = replace(model, label_model=fit.model, voters=quorum.voters), fit.weights()
         probabilities = np.empty_like(unseen.logits)
         probabilities[fitted] = fit.probabilities(quorum.trusted, fitted)

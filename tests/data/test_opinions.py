@@ -55,7 +55,7 @@ def test_minus_one_as_a_class_and_other_abstentions(read):
     files = ITEMS | {"votes.csv": "id,x\na,1\nb,-1\nc,\n"}
     assert read(files, abstain=0)[2].classes == ["-1", "1"]
     assert len(read(files, classes=["-1", "1"])[2].votes.item) == 2
-    assert len(read(files, classes=["0", "1"])[2].votes.item) == 1
+    assert len(read(files, classes=["0", "1"])[2].votes.voted_by(["x"])) == 1
 
 
 def test_stray_labels_can_abstain(read):

@@ -42,7 +42,7 @@ def rule(tests):
 )
 def test_a_rule_votes_on_the_rows_that_meet_it(read, tests, rows, tmp_path):
     _, items, opinions = read(rule(tests), classes="a+b", truth="t")
-    assert opinions.votes.item.tolist() == rows
+    assert opinions.votes.voted_by(["r"]).tolist() == rows
     items.as_table().to_parquet(tmp_path / "stored")
     stored = Attributes(None, None, items.columns).with_table(pd.read_parquet(tmp_path / "stored"))
     backwards = stored.take(np.arange(4)[::-1])
@@ -75,7 +75,7 @@ def test_a_tested_column_is_a_feature_only_if_it_was_one(read):
     )
     _, items, opinions = read(files, classes="x+y")
     assert (items.vectors.tolist(), items.feature_columns) == ([[1], [2], [4]], [])
-    assert opinions.votes.item.tolist() == [1]
+    assert opinions.votes.voted_by(["r"]).tolist() == [1]
 
 
 def test_python_values_are_read_as_a_file_writes_them():

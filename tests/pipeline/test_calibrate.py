@@ -51,7 +51,7 @@ def test_the_reviews_random_rows_give_a_guarantee_and_change_no_other_label(hard
     review = plain.csv("review")
     assert review.groupby("use").why.unique().map(list).to_dict() == {
         "calibrate": ["random"],
-        "train": ["doubtful"],
+        "train": ["typical", "doubtful"],
     }
     rows = review.id[review.use == "calibrate"].astype(int).to_numpy()
     results = hard("sampled", gold=calibrating(rows))

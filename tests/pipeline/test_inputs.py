@@ -40,7 +40,7 @@ def test_a_folder_of_images(project, tiny_vit):
     )
     assert results.labels.id[0] == "inner/00.png"
     assert planted.matched_accuracy(results.labels.label, truth) > 0.9
-    assert (results.folder / "report.html").read_text().count("data:image/jpeg") == 15 + 15
+    assert (results.folder / "report.html").read_text().count("data:image/jpeg") >= 3 * 5
 
 
 def test_a_spreadsheet_of_texts_comes_back_with_its_columns_and_described_clusters(

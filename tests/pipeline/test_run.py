@@ -70,7 +70,7 @@ def test_metrics_agree_with_the_labels(project, first):
 
 
 def test_the_first_rows_of_the_review_name_the_clusters(project, first):
-    review = first.csv("review").head(9)
+    review = first.csv("review").query("why != 'random'").head(9)
     assert (review.why == "typical").all()
     review.assign(label=project.truth.set_index("id").label[review.id].to_numpy()).to_csv(
         project.folder / "named.csv", index=False
@@ -114,7 +114,7 @@ def test_layers_are_versioned_and_hold_no_pickle(first):
     assert layers == ["02", "03", "04", "05", "06", "07", "08"]
     assert all((dataset / first.folder.name).is_dir() for dataset in out.glob("0*/*"))
     suffixes = {path.suffix for path in out.rglob("[!.]*") if path.is_file()}
-    assert suffixes == {".json", ".safetensors", ".parquet", ".csv", ".html", ".png"}
+    assert suffixes == {".json", ".safetensors", ".parquet", ".csv", ".xlsx", ".html", ".png"}
 
 
 def test_mlflow_has_the_run(project, first):
@@ -132,7 +132,7 @@ def test_mlflow_has_the_run(project, first):
     for stage, points in (("idnc", 20), ("ccnc", 15)):  # of 40 steps, and of a fold's 30
         assert len(client.get_metric_history(run.info.run_id, f"{stage}.loss")) == points
     logged = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
-    assert logged == {path.name for path in first.folder.iterdir()}
+    assert logged == {"sources.json", *(path.name for path in first.folder.iterdir())}
 
 
 @pytest.mark.parametrize("truth", ["shuffled", "absent"])

@@ -23,8 +23,12 @@ def probabilities(labels):
     return labels.filter(regex="^p_").to_numpy()
 
 
+def held_out_of(fitted):
+    return fitted.labels.query("held_out and origin == 'model'")
+
+
 def assert_as_held_out(scored, fitted):
-    held = fitted.labels[fitted.labels.held_out].set_index("id")
+    held = held_out_of(fitted).set_index("id")
     again = scored.labels.set_index("id").loc[held.index]
     assert probabilities(again) == pytest.approx(probabilities(held), abs=1e-4)
     assert again.label.tolist() == held.label.tolist()
@@ -51,7 +55,7 @@ def test_a_batch_gets_what_the_fit_gave_its_held_out_items(project, fitted, monk
     scored = project.score("many.parquet", "fitted")
     assert_as_held_out(scored, fitted)
     assert scored.labels.id.tolist() == many.id.tolist()
-    held = fitted.labels[fitted.labels.held_out]
+    held = held_out_of(fitted)
     assert scored.labels.label_set[held.index].map(list).equals(held.label_set.map(list))
     assert scored.labels.confidence[held.index].tolist() == pytest.approx(
         held.confidence.tolist(), abs=1e-3
@@ -62,10 +66,10 @@ def test_a_batch_gets_what_the_fit_gave_its_held_out_items(project, fitted, monk
 @pytest.mark.parametrize("count", [0, 1])
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_batch_of_one_or_none(project, fitted, count, suffix):
-    rows = fitted.labels.index[fitted.labels.held_out][:count]
+    rows = held_out_of(fitted).index[:count]
     getattr(project.items.loc[rows], f"to_{suffix}")(project.folder / f"few.{suffix}", index=False)
     scored = project.score(f"few.{suffix}", "fitted")
-    assert list(scored.labels) == [*fitted.labels, "distance"]
+    assert list(scored.labels) == [*fitted.labels.drop(columns="origin"), "distance"]
     assert probabilities(scored.labels) == pytest.approx(
         probabilities(fitted.labels.loc[rows]), abs=1e-4
     )
@@ -123,6 +127,8 @@ def test_the_registry_and_the_pyfunc_give_the_same(project, fitted):
     model = served(project, fitted)
     for request in (project.items, project.items.drop(columns="id").to_numpy()):
         assert probabilities(model.predict(request)) == pytest.approx(probabilities(scored.labels))
+    assert len(model.predict(model.input_example)) == 1
+    assert set(model.metadata.get_output_schema().input_names()) == set(model.predict(request))
     assert not [
         p for p in (project.folder / "mlruns").rglob("*") if p.suffix in (".pkl", ".pickle")
     ]

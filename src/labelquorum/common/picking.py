@@ -11,6 +11,7 @@ from labelquorum.common.geometry import compress, nearest, neighbours, sample_ro
 COMPONENTS = 64
 FIRST_LABELS, FIRST_PER_CLASS = 100, 2  # with fewer labels, a model's doubts say little
 CANDIDATES = 4  # doubtful items that are considered for each that is picked
+CONCEIVABLE = 0.02  # a class is sought if some item has it with this probability
 NEIGHBOURS = 20  # that a label may settle
 MAX_CLUSTERED, MEMBERS = 10_000, 5000  # items among which typical ones are sought: in all, a class
 
@@ -51,7 +52,7 @@ def typical_rows(
     n_classes, known = probabilities.shape[1], np.flatnonzero(labelled >= 0)
     enough = first_labels and max(first_labels, FIRST_PER_CLASS * n_classes)
     wanted = int(np.clip(enough - len(known), 0, count))
-    unseen = np.setdiff1d(np.arange(n_classes), labelled[known])
+    unseen = np.setdiff1d(np.flatnonzero(probabilities.max(0) > CONCEIVABLE), labelled[known])
     found = _one_of_each(features, probabilities, unseen, free)[: max(wanted, -(-count // 2))]
     free = free & ~np.isin(np.arange(len(free)), found)
     rows = np.r_[found, spread_rows(features, np.r_[known, found], free, wanted - len(found), seed)]

@@ -41,6 +41,11 @@ class Opinions:
         """The (N,) gold of either use, or -1."""
         return np.maximum(self.gold, self.calibration)
 
+    @property
+    def is_asked_for(self) -> bool:
+        """Whether reviews chose the gold, and their reviewer answered most of what they asked."""
+        return self.round > 0 and 4 * len(self.passed_over) < (self.answers >= 0).sum()
+
     def evidence(self, votes: Votes, held_out: np.ndarray) -> Evidence:
         """Return what trains, with `votes` in place of the user's own."""
         evidence = Evidence(votes, self.gold, ~held_out, self.candidates)
@@ -68,6 +73,12 @@ def are_named(classes: list[str]) -> bool:
 
 def is_unnamed(name: str) -> bool:
     return bool(re.fullmatch(r"cluster_\d+", name))
+
+
+def with_clusters(names: list[str], count: int) -> list[str]:
+    """Return all the names, and then unnamed clusters up to `count`."""
+    spare = [f"cluster_{number}" for number in range(count) if f"cluster_{number}" not in names]
+    return names + spare[: max(0, count - len(names))]
 
 
 def class_indices(labels: pd.Series, classes: list[str]) -> np.ndarray:

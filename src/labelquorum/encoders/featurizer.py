@@ -101,10 +101,14 @@ class Featurizer:
         return _side_by_side(parts) if parts else None
 
     @property
+    def width_given(self) -> int:
+        """The width of the vectors that items must come with, or 0 if they need none."""
+        return 0 if self.pretrained is not None or self.simclr is not None else self.width
+
+    @property
     def has_narrow_vectors(self) -> bool:
-        encodes = self.pretrained is not None or self.simclr is not None
-        is_narrow = self.scaling is not None and self.width <= MAX_TREE_COLUMNS
-        return is_narrow and not encodes and self.kind != "graph"
+        is_narrow = self.scaling is not None and 0 < self.width_given <= MAX_TREE_COLUMNS
+        return is_narrow and self.kind != "graph"
 
     @property
     def has_embeddings(self) -> bool:

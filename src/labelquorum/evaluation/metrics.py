@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score, normalized_mutual_info_score
 from labelquorum.common.geometry import one_hot
 from labelquorum.data.limits import MAX_CLASSES
 from labelquorum.data.names import class_key
-from labelquorum.data.opinions import Opinions, are_named, class_indices
+from labelquorum.data.opinions import Opinions, class_indices
 from labelquorum.data.votes import Votes
 from labelquorum.errors import InputError, examples
 from labelquorum.uncertainty.prediction import Prediction
@@ -21,12 +21,12 @@ from labelquorum.verdict.calibrate import with_answers
 MAX_CODE = 2**31
 
 
-def encode_truth(truth: pd.DataFrame, classes: list[str], n_items: int) -> np.ndarray:
+def encode_truth(truth: pd.DataFrame, classes: list[str], n_items: int, named: bool) -> np.ndarray:
     """Return each item's truth as a code: -1 if unknown, and C or more outside named classes."""
-    if are_named(classes) and "-1" not in map(class_key, classes):
+    if named and "-1" not in map(class_key, classes):
         truth = truth[truth.label != "-1"]
     codes = class_indices(truth.label, sorted(set(map(class_key, truth.label.unique()))))
-    if are_named(classes) and len(truth):
+    if named and len(truth):
         places = class_indices(truth.label, classes)
         if (places < 0).all():
             raise InputError(
@@ -97,7 +97,9 @@ def score_prediction(
     return scores
 
 
-def score_labels(labels: pd.DataFrame, classes: list[str], truth: np.ndarray) -> dict[str, float]:
+def score_labels(
+    labels: pd.DataFrame, classes: list[str], truth: np.ndarray, named: bool
+) -> dict[str, float]:
     """Apply `score_prediction` to a labels table."""
     probabilities, sets = labels[[f"p_{name}" for name in classes]].to_numpy(), None
     if "label_set" in labels:
@@ -105,7 +107,7 @@ def score_labels(labels: pd.DataFrame, classes: list[str], truth: np.ndarray) ->
         sets[members.index, pd.Index(classes).get_indexer(members)] = True
     accepted = labels["accepted"].to_numpy() if "accepted" in labels else None
     prediction = Prediction(probabilities, labels[["confidence"]].to_numpy(), sets, accepted)
-    return score_prediction(prediction, truth, are_named(classes), np.zeros(len(truth), bool))
+    return score_prediction(prediction, truth, named, np.zeros(len(truth), bool))
 
 
 def score_sources(votes: Votes, truth: np.ndarray, named: bool) -> dict[str, dict[str, float]]:

@@ -40,6 +40,6 @@ INPUTS = wired(
     ["methods", "seed", "seeds", "idnc", "ccnc", "device"],
 )
 NODES = [
-    Node(demand_truth, wired(evaluate.READ, INPUT_OPTIONS), "answers", name="demand_truth"),
+    Node(demand_truth, wired(evaluate.GIVEN, INPUT_OPTIONS), "answers", name="demand_truth"),
     Node(compare, INPUTS, "comparison", name="compare"),
 ]

@@ -32,14 +32,16 @@ USUAL_LEVEL = 0.95  # at which a run without `accept` counts the labels that it 
 
 
 def check_truth(
-    items: pd.DataFrame, attributes: Attributes, opinions: Opinions, **options: Any
+    items: pd.DataFrame, attributes: Attributes, given_opinions: Opinions, **options: Any
 ) -> pd.DataFrame:
     """Read the truth. It waits only for ingest, so a bad table stops the run before the work."""
     folder = Folder(InputOptions(**options))
     if not folder.ids.astype("str").equals(items["id"].astype("str")):
         raise InputError(f"data={folder.options.data} does not hold the items of the earlier run")
     truth = read_truth(folder, attributes.with_table(items))
-    return pd.DataFrame({"truth": encode_truth(truth, opinions.classes, len(items))})
+    return pd.DataFrame(
+        {"truth": encode_truth(truth, given_opinions.classes, len(items), given_opinions.named)}
+    )
 
 
 def tabulate(
@@ -86,6 +88,7 @@ def score(
     decisions = Decisions(verdict, opinions, held_out)
     own = prediction.confidence[opinions.answers < 0, 0]
     return score_run(prediction, quorum.votes, held_out, codes, opinions) | {
+        "named": opinions.named,
         "fitted_items": int((~held_out).sum()),
         "checked_items": len(Checks.of(prediction.labels, opinions, codes, held_out).rows),
         "mean_confidence": float(own.mean()) if len(own) else 1.0,
@@ -128,6 +131,7 @@ def draw(
 
 
 TABLES = wired(["labels", "sources", "confusions", "classes"])
+GIVEN = ["items", "attributes", "given_opinions"]
 READ = ["items", "attributes", "opinions"]
 TABULATED = [*READ, "embedding", "quorum", "model", "training", "verdict"]
 SCORED = ["items", "opinions", "quorum", "prediction", "model", "guarantee", "truth"]
@@ -137,7 +141,7 @@ PLOTS = ["map_points", "calibration_plot", "loss_curves"]
 REPORTED = [*READ, "embedding", "quorum", "corrected_votes", "prediction", "truth", "scores"]
 REPORTED += ["sources", "confusions", "classes", "review", *PLOTS]
 NODES = [
-    Node(check_truth, wired(READ, INPUT_OPTIONS), "truth", name="check_truth"),
+    Node(check_truth, wired(GIVEN, INPUT_OPTIONS), "truth", name="check_truth"),
     Node(tabulate, wired([*TABULATED, "prediction"]), TABLES, name="tabulate"),
     Node(labelled_original, ["original", "labels"], "labelled_original", name="hand_back"),
     Node(score, wired(SCORED, ["accept"]), "scores", name="evaluate"),

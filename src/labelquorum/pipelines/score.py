@@ -69,8 +69,8 @@ def summarise(
         scores["acceptance"] = acceptance(scorer.accept, new=(model.calibration, accepted))
     truth = read_truth(folder)
     if len(truth):
-        codes = encode_truth(truth, model.classes, len(batch_labels))
-        scores |= score_labels(batch_labels.whole(), model.classes, codes)
+        codes = encode_truth(truth, model.classes, len(batch_labels), model.named)
+        scores |= score_labels(batch_labels.whole(), model.classes, codes, model.named)
     original = folder.original()
     scores["input"] = [*folder.notes, *explain_usage(batch_answers.usage)]
     scores["llm"] = batch_answers.usage

@@ -23,6 +23,7 @@ from labelquorum.reporting.spreadsheet import csv_file, restored
 from labelquorum.storage.parts import Parts
 from labelquorum.storage.records import load_record, save_record
 
+PREVIEW_COLUMNS, PREVIEW_CELL = 4, 18
 TEXT_COLUMNS = (
     "id",
     "source",
@@ -32,6 +33,7 @@ TEXT_COLUMNS = (
     *SUGGESTIONS,
     "majority_vote",
     "text",
+    "place",
     "words",
     "typical_ids",
 )
@@ -71,7 +73,7 @@ class BytesDataset(FilesDataset):
 
     def save(self, data: bytes) -> None:
         path = Path(self._get_save_path())
-        path.parent.mkdir(parents=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
 
 
@@ -149,7 +151,20 @@ class TableDataset(ParquetDataset):
 
 
 def _preview(table: pd.DataFrame) -> TablePreview:
-    def shown(cell: Any) -> Any:
-        return round(cell, 3) if isinstance(cell, float) else str(cell)[:200]
+    """Cut a table to what fits in Kedro-Viz's panel."""
 
-    return TablePreview(json.loads(table.map(shown).to_json(orient="split")))
+    def shown(cell: Any) -> Any:
+        if isinstance(cell, float):
+            return round(cell, 3)
+        return str(cell) if len(str(cell)) <= PREVIEW_CELL else f"{str(cell)[: PREVIEW_CELL - 1]}…"
+
+    cut = table.iloc[:, :PREVIEW_COLUMNS].map(shown).rename(columns=shown)
+    if table.shape[1] > PREVIEW_COLUMNS:
+        cut[f"+{table.shape[1] - PREVIEW_COLUMNS:,}"] = "…"
+    return TablePreview(
+        {
+            "index": [*range(len(cut))],
+            "columns": [*cut],
+            "data": json.loads(cut.to_json(orient="values")),
+        }
+    )

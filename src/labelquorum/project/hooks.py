@@ -154,7 +154,9 @@ class RunHooks:
             console.show_summary(*tables, metrics | {"run": self.identity})
             curves = {stage: catalog.load(f"{stage}_curves") for stage in ("idnc", "ccnc")}
             metrics |= {"gamma": training["gamma"]}
-            tracking.log_fit(metrics, curves, folder, catalog.load("parameters"))
+            tracking.log_fit(
+                metrics, catalog.load("sources"), curves, folder, catalog.load("parameters")
+            )
         else:
             self.runs.finish(self.run, versions, {}, None)
             tracking.log_metrics(times)

@@ -3,6 +3,7 @@
 import logging
 import os
 import sqlite3
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ from labelquorum.common.interrupts import interruptible
 from labelquorum.errors import InputError, hide_secrets, one_line
 from labelquorum.parameters import parse_parameters
 from labelquorum.project.hooks import RUN_HOOKS
+from labelquorum.project.identity import recorded_parameters
 from labelquorum.project.reuse import ReusingRunner
 from labelquorum.project.tracking import create_store
 from labelquorum.storage.cache import writable_cache_folder
@@ -33,6 +35,7 @@ from labelquorum.storage.runs import Runs
 
 # What the input, the disk or a server can cause. Anything else is a bug, and keeps its traceback.
 EXPECTED = (InputError, OSError, SafetensorError, sqlite3.OperationalError, OperationalError)
+VIZ_LOADER = "kedro_viz.integrations.kedro.data_loader"  # imported only to draw a project
 
 
 class Configuration(OmegaConfigLoader):
@@ -45,7 +48,8 @@ class Configuration(OmegaConfigLoader):
         if key == "parameters":
             parameters = parse_parameters(config)
             out = parameters.out if is_remote(parameters.out) else str(Runs(parameters.out).folder)
-            return parameters.model_dump() | {"out": out}
+            shown = _of_latest_run(out) if VIZ_LOADER in sys.modules else {}
+            return parameters.model_dump() | shown | {"out": out}
         if key == "mlflow":
             server = config.setdefault("server", {})
             server["mlflow_tracking_uri"] = (
@@ -69,6 +73,11 @@ class Configuration(OmegaConfigLoader):
             if "filepath" in entry:
                 entry["filepath"] = str(folder / entry["filepath"])
         return catalog
+
+
+def _of_latest_run(out: str) -> dict[str, Any]:
+    """Return the parameters that Kedro-Viz shows beside the results. It runs nothing with them."""
+    return recorded_parameters(Runs(out).folder / "latest")
 
 
 class Session(KedroSession):

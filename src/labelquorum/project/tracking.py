@@ -23,24 +23,36 @@ from mlflow.entities import Metric
 
 from labelquorum.errors import InputError, hide_secrets, one_line
 from labelquorum.model import Model
+from labelquorum.project.signature import input_example, signature
 from labelquorum.storage.filled_in import FILLED_IN
 
 log = logging.getLogger(__name__)
 
 PACKAGE = Path(__file__).parents[1]
+MAX_NAMES = 30  # sources or classes that each get a metric; the tables hold any number
+# These would be of the held-out items in one run, and of the fitted ones in the next.
+TRUTH_SCORES = ["accuracy", "nmi", "macro_f1", "calibration_error", "coverage", "accepted_accuracy"]
 MAX_BATCH_ARTIFACT = 50 * 2**20  # bytes of a scored file that are worth a second copy
 SERVED_WITH = [
     "mlflow",
     "fsspec",
+    "icu4py",
     "narwhals",
     "numpy",
     "pandas",
     "pillow",
     "platformdirs",
-    "pyarrow",
-    "pydantic",
 ]
-SERVED_WITH += ["pyyaml", "safetensors", "scikit-learn", "scipy", "torch"]
+SERVED_WITH += [
+    "pyarrow",
+    "pycld2",
+    "pydantic",
+    "python-calamine",
+    "pyyaml",
+    "regex",
+    "safetensors",
+]
+SERVED_WITH += ["scikit-learn", "scikit-network", "scipy", "stopwordsiso", "torch"]
 ENCODED_WITH = ["sentence-transformers", "transformers"]
 
 
@@ -137,7 +149,14 @@ def log_start(identity: Mapping[str, Any], pipelines: list[str] | None) -> None:
 def log_metrics(metrics: Mapping[str, Any]) -> None:
     with despite_outage():
         if mlflow.active_run():
-            mlflow.log_metrics({k: v for k, v in _flat(metrics) if isinstance(v, int | float)})
+            pairs = _flat(_without_long_lists(metrics))
+            mlflow.log_metrics({k: v for k, v in pairs if isinstance(v, int | float)})
+
+
+def _without_long_lists(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    groups = {name: value for name, value in metrics.items() if isinstance(value, Mapping)}
+    short = {name: group if len(group) <= MAX_NAMES else {} for name, group in groups.items()}
+    return {**metrics} | {name: _without_long_lists(group) for name, group in short.items()}
 
 
 def log_batch(metrics: Mapping[str, Any], folder: Path) -> None:
@@ -166,11 +185,13 @@ def log_comparison(rows: pd.DataFrame, folder: Path) -> None:
 
 def log_fit(
     metrics: Mapping[str, Any],
+    sources: pd.DataFrame,
     curves: Mapping[str, pd.DataFrame],
     folder: Path,
     parameters: Mapping[str, Any],
 ) -> None:
-    log_metrics(metrics)
+    is_held_out = metrics.get("scored_on") == "held_out"
+    log_metrics({k: v for k, v in metrics.items() if is_held_out or k not in TRUTH_SCORES})
     run = mlflow.active_run()
     if not run:
         return
@@ -182,6 +203,7 @@ def log_fit(
     ]
     with despite_outage():
         mlflow.MlflowClient().log_batch(run.info.run_id, points)
+        mlflow.log_table(_with_scores(sources, metrics), "sources.json")
         for path in folder.iterdir():
             if path.name != FILLED_IN:  # people's own files, which are not ours to send
                 mlflow.log_artifact(str(path))
@@ -194,9 +216,18 @@ def log_fit(
         log.info("Registered as models:/%s/%s", name, registered.version)
 
 
+def _with_scores(sources: pd.DataFrame, metrics: Mapping[str, Any]) -> pd.DataFrame:
+    """Return a row for each source, with its weight and any scores against the truth."""
+    scores = pd.DataFrame.from_dict(metrics.get("fitted", {}).get("sources", {}), "index")
+    weights = [metrics["voices"].get(f"source {name}") for name in sources["source"]]
+    table = sources.loc[:, ~sources.columns.str.startswith("accuracy_on_")].assign(weight=weights)
+    return table.assign(**{name: table["source"].map(scores[name]) for name in scores})
+
+
 def _log_model(folder: Path, parameters: Mapping[str, Any]) -> str:
     """Log the model with a copy of the package's Python code, and return its URI."""
-    is_pretrained = Model.load(folder).featurizer.pretrained
+    model = Model.load(folder)
+    is_pretrained, example = model.featurizer.pretrained, input_example(model)
     requirements = []
     for library in SERVED_WITH + ENCODED_WITH if is_pretrained else SERVED_WITH:
         with suppress(PackageNotFoundError):
@@ -210,8 +241,10 @@ def _log_model(folder: Path, parameters: Mapping[str, Any]) -> str:
             name="model",
             python_model=str(PACKAGE / "scoring/pyfunc.py"),
             artifacts={"model": str(folder), "code": code},
-            model_config={name: parameters[name] for name in ("coverage", "per_class")},
+            model_config={name: parameters[name] for name in ("coverage", "per_class", "accept")},
             pip_requirements=requirements,
+            signature=signature(model, example, accepts=parameters["accept"] is not None),
+            input_example=example,
         ).model_uri
 
 

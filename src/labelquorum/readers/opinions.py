@@ -11,7 +11,14 @@ from labelquorum.data.candidates import Candidates
 from labelquorum.data.items import Items
 from labelquorum.data.limits import MAX_CLASSES
 from labelquorum.data.names import INTEGER, as_text, as_texts, class_key
-from labelquorum.data.opinions import Opinions, are_named, encode_gold, is_unnamed, known_classes
+from labelquorum.data.opinions import (
+    Opinions,
+    are_named,
+    encode_gold,
+    is_unnamed,
+    known_classes,
+    with_clusters,
+)
 from labelquorum.data.other import OTHERWISE, classes_without_rules, with_otherwise
 from labelquorum.data.rules import Rule
 from labelquorum.errors import InputError, examples, refuse
@@ -51,6 +58,8 @@ def read_opinions(folder: Folder, items: Items) -> Opinions:
     labels += [label for label in gold.label.unique() if not is_unnamed(label)]
     is_open = declared is None and not len(votes) and not rules and not len(candidates)
     is_open = is_open and (folder.options.classes == AUTO or _names_too_few(gold.label, other))
+    if is_open and folder.options.classes != AUTO and not len(gold) and folder.tables("votes"):
+        raise InputError(f"{where} holds no vote. To find the classes without any, leave it out.")
     if is_open:
         classes = with_clusters(_in_order(_besides(other, gold.label.unique())), 2)
     else:
@@ -146,12 +155,6 @@ def _in_order(labels: Iterable[str]) -> list[str]:
     integers = sorted(filter(INTEGER.fullmatch, spellings), key=int)
     words = sorted(spellings[key] for key in spellings.keys() - integers)
     return [spellings[key] for key in integers] + words
-
-
-def with_clusters(names: list[str], count: int) -> list[str]:
-    """Return all the names, and then unnamed clusters up to `count`."""
-    spare = [f"cluster_{number}" for number in range(count) if f"cluster_{number}" not in names]
-    return names + spare[: max(0, count - len(names))]
 
 
 def _found_classes(labels: Iterable[str], count: int | None, other: str | None) -> list[str]:

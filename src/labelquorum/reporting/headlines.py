@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from labelquorum.data.opinions import are_named
 from labelquorum.reporting.wording import counted, percent
 from labelquorum.review.progress import NEXT_LABELS
 from labelquorum.uncertainty.acceptance import explain_acceptance
@@ -32,7 +31,7 @@ def headlines(
     return [
         replace(found, details=[*found.details, *movement(scores)]),
         shipping(scores, int(classes["items"].sum())),
-        next_step(scores, are_named(classes["label"].tolist()), review, out),
+        next_step(scores, scores["named"], review, out),
     ]
 
 

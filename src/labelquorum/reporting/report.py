@@ -84,7 +84,6 @@ def _template(name: str) -> Template:
         loader=PackageLoader("labelquorum.reporting", "page"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": percent, "counted": counted, "colour": colour_of}

@@ -16,7 +16,8 @@ AMPLE = 6  # times the least gold that a guarantee takes; more accepts few more 
 def share_out(
     size: int | None, opinions: Opinions, confidence: np.ndarray, accept: float | None
 ) -> tuple[int, int]:
-    """Return how many rows to pick and how many to draw, among items of this `confidence`."""
+    """Return how many rows to pick and how many to draw, given the `confidence` that the
+    model itself has in each item that may be asked about."""
     checked, most = int((opinions.calibration >= 0).sum()), int(MAX_DRAWN * len(confidence))
     if size is None:
         return USUAL_ROWS, int(np.clip(USUAL_ROWS - checked, 0, most))

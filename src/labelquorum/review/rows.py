@@ -47,7 +47,7 @@ def next_review(
     seed = derive_seed(seed, f"review {opinions.round}" if opinions.round else "review")
     free = ~items.held_out & (opinions.answers < 0)
     free[opinions.passed_over] = False
-    n_picked, n_drawn = share_out(review, opinions, prediction.confidence[free, 0], accept)
+    n_picked, n_drawn = share_out(review, opinions, prediction.probabilities.max(1)[free], accept)
     drawn = np.random.default_rng(seed).permutation(np.flatnonzero(free))[:n_drawn]
     free[drawn] = False
 

@@ -31,9 +31,14 @@ def _as_part(scorer: Scorer, request: Any) -> Part:
         frame, features = pd.DataFrame(index=range(request.shape[0])), request
     else:
         frame, features = pd.DataFrame(request).rename(columns=str), None
-    kind = scorer.model.featurizer.kind
-    if frame.columns.tolist() == ["0"] and kind in ("texts", "images"):
-        frame.columns = ["text" if kind == "texts" else "image"]
+    featurizer, is_numbered = (
+        scorer.model.featurizer,
+        list(frame) == [*map(str, range(frame.shape[1]))],
+    )
+    if list(frame) == ["0"] and featurizer.kind in ("texts", "images"):
+        frame.columns = ["text" if featurizer.kind == "texts" else "image"]
+    elif frame.shape[1] == featurizer.width_given > 0 and is_numbered:  # MLflow's form of a matrix
+        frame, features = frame[[]], frame.to_numpy(np.float32)
     table = as_table(frame, "request")
     frame, id_name = table.frame, table.find(scorer.id_name or "id") or table.find("id")
     ids, links = table[id_name] if id_name else pd.Series(np.arange(len(frame))), None

@@ -13,6 +13,7 @@ from typing import Any
 from labelquorum.errors import InputError, check_choice
 from labelquorum.sources import (
     batm,
+    communities,
     contrastive,
     heads,
     infomax,
@@ -22,6 +23,7 @@ from labelquorum.sources import (
     names,
     nvdm,
     spectral,
+    trees,
     tsne,
     words,
 )
@@ -44,6 +46,10 @@ SOURCES = {
     "mixture": Source(mixture.mixture),
     "spectral": Source(spectral.spectral),
     "tsne": Source(tsne.tsne),
+    "communities": Source(communities.communities),
+    "agglomeration": Source(trees.agglomeration),
+    "ward": Source(trees.ward),
+    "density": Source(trees.density),
     "words": Source(words.words, "texts"),
     "lda": Source(lda.lda, "texts"),
     "nvdm": Source(nvdm.nvdm, "texts"),

@@ -7,6 +7,8 @@ from scipy.optimize import linear_sum_assignment
 
 from labelquorum.common.geometry import one_hot, shares
 
+CONVINCING_GOLD = 2  # labels of one class in a cluster
+
 
 def match(clusters: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Turn (N, K) memberships into (N, C) votes, named after the (N, C) `reference`.
@@ -44,3 +46,19 @@ def align(
     if anchor is not None:
         consensus = match(consensus, anchor)
     return {name: shares(match(clusters, consensus)) for name, clusters in sources.items()}
+
+
+def merged_by_gold(
+    aligned: dict[str, np.ndarray], gold: np.ndarray, is_unnamed: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Give each cluster that is left without a name to the class that its (N, C) `gold` shows.
+
+    Clusters and classes were paired one to one, but a class may have several.
+    """
+    if not aligned:
+        return aligned
+    n_classes = gold.shape[1]
+    seen = one_hot(np.sum([*aligned.values()], axis=0).argmax(1), n_classes).T @ gold
+    is_piece = is_unnamed & ~gold.any(0) & (seen.max(1) >= CONVINCING_GOLD)
+    target = one_hot(np.where(is_piece, seen.argmax(1), np.arange(n_classes)), n_classes)
+    return {name: votes @ target for name, votes in aligned.items()}

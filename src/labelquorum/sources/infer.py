@@ -13,7 +13,7 @@ from labelquorum.data.other import place_of_other
 from labelquorum.data.votes import Quorum, Votes
 from labelquorum.encoders.featurizer import Embedding
 from labelquorum.errors import InputError, examples
-from labelquorum.sources.align import align
+from labelquorum.sources.align import align, merged_by_gold
 from labelquorum.sources.answers import Answers
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.other import among, in_all_classes, inferred_classes
@@ -22,8 +22,9 @@ from labelquorum.sources.plan import choose_sources
 log = logging.getLogger(__name__)
 
 MAX_ITEMS = 30_000  # that sources vote on; the classifier carries their votes to the rest
+WORDS_WEIGHT = 0.4  # beside the encoder; with more, a shared word makes texts neighbours
 GOLD_VOTES = 10  # what a gold label counts in naming clusters
-AGREES = 0.5  # Cohen's kappa under which a default clustering has found other groups than the names
+AGREES = 0.7  # Cohen's kappa under which the clusterings have found other groups than the names
 
 
 def collect_votes(
@@ -63,11 +64,14 @@ def collect_votes(
     for name in (name for name in chosen if chosen[name].clusters):
         answers.ask(name, chosen[name])
     aligned = _aligned(answers, anchor + GOLD_VOTES * gold if named_by_gold else anchor)
+    if named_by_gold:
+        aligned = merged_by_gold(aligned, gold, np.array([*map(is_unnamed, corpus.classes)]))
     dropped = answers.dropped
     if "names" in answers.named and "default" in sources:
-        for name in sorted(set(aligned) - set(sources)):
-            if kappa(aligned[name].argmax(1), anchor.argmax(1)) < AGREES:
-                dropped[name] = "its clusters are not these classes"
+        unasked = sorted(set(aligned) - set(sources))
+        kappas = [kappa(aligned[name].argmax(1), anchor.argmax(1)) for name in unasked]
+        if unasked and np.mean(kappas) < AGREES:
+            dropped |= dict.fromkeys(unasked, "its clusters are not these classes")
 
     columns = in_all_classes(answers.named | aligned, kept, len(opinions.classes)) | outside.named
     votes = Votes.from_columns(columns, len(rows), len(opinions.classes))
@@ -117,8 +121,10 @@ def make_corpus(
     items: Items, embedding: Embedding, opinions: Opinions, rows: np.ndarray, seed: int, device: str
 ) -> Corpus:
     pick = partial(picked, rows=rows)
+    features = embedding.features[rows, : embedding.n_own]
+    features[:, embedding.word_columns] *= WORDS_WEIGHT
     return Corpus(
-        features=embedding.features[rows, : embedding.n_own],
+        features=features,
         classes=opinions.classes,
         seed=derive_seed(seed, "sources"),
         device=device,

@@ -5,14 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from labelquorum.data.opinions import Opinions
+from labelquorum.data.opinions import Opinions, is_unnamed
+from labelquorum.data.other import place_of_other
 from labelquorum.sources.answers import Answers
 
 
 def inferred_classes(opinions: Opinions) -> np.ndarray:
-    """Return the places of all classes but `other`, unless that would leave a single one."""
-    classes = opinions.classes
-    return np.flatnonzero([name != opinions.other or len(classes) == 2 for name in classes])
+    """Return the places of the classes that a cluster may stand for, if that leaves several.
+
+    A class that only the gold that calibrates has shown gets none, as that gold may not name one.
+    """
+    places = np.arange(len(opinions.classes))
+    is_untaught = np.isin(places, opinions.calibration) & ~np.isin(places, opinions.gold)
+    is_untaught &= [not is_unnamed(name) for name in opinions.classes]
+    has_only_gold = (opinions.gold >= 0).any() and not len(opinions.votes.item)
+    is_left_out = places == place_of_other(opinions)
+    if has_only_gold and opinions.descriptions is None:
+        is_left_out |= is_untaught
+    return places[~is_left_out] if (~is_left_out).sum() > 1 else places
 
 
 def among(answers: Answers, kept: np.ndarray) -> Answers:

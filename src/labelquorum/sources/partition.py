@@ -61,6 +61,11 @@ def candidates(corpus: Corpus, points: np.ndarray) -> list[np.ndarray]:
     return sorted(found, key=lambda labels: -_quality(corpus, points, labels))
 
 
+def merged(corpus: Corpus, pieces: np.ndarray) -> np.ndarray:
+    """Join (N, K) memberships into at most C, by how closely the graph ties them."""
+    return pieces @ _merge(_links(corpus, pieces), corpus.n_classes, _surprise)
+
+
 def _links(corpus: Corpus, members: np.ndarray) -> np.ndarray:
     """Return the (K, K) share of the graph's edges between each two clusters."""
     links = members.T @ (corpus.graph @ members) + 1e-9

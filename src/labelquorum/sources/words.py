@@ -5,10 +5,12 @@ import scipy.sparse as sp
 from scipy.special import entr, softmax
 
 from labelquorum.common.geometry import one_hot, shares
+from labelquorum.sources.communities import communities
 from labelquorum.sources.contrastive import projected
 from labelquorum.sources.corpus import Corpus
 from labelquorum.sources.kmeans import smoothed
 from labelquorum.sources.partition import candidates
+from labelquorum.sources.trees import agglomeration, ward
 
 SHARPNESS = 3.0  # TF-IDF rows have unit length, so they hold less evidence than the counts did
 BACKGROUND = 0.3  # share of a cluster's word distribution that is the whole corpus's
@@ -49,8 +51,11 @@ def refine(corpus: Corpus, members: np.ndarray, rounds: int) -> np.ndarray:
 
 
 def words(corpus: Corpus) -> np.ndarray:
-    """Refine the best few k-means clusterings a little, and the best of those to the end."""
+    """Refine clusterings of different kinds a little, and to the end the one that best predicts
+    the words."""
     views = (corpus.once(smoothed), corpus.once(projected))
-    starts = [labels for points in views for labels in candidates(corpus, points)[:4]]
+    starts = [labels for points in views for labels in candidates(corpus, points)[:3]]
+    if corpus.hint is None and not corpus.has_gold:
+        starts += [corpus.once(one).argmax(1) for one in (communities, agglomeration, ward)]
     tries = [refine(corpus, one_hot(labels, corpus.n_classes), 3) for labels in starts]
     return refine(corpus, max(tries, key=lambda m: word_score(corpus.words, m.argmax(1))), 8)

@@ -4,7 +4,7 @@ The model is Dawid and Skene's, with a prior for each item that comes from its f
 fitted by EM, on the likelihood of the votes alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -46,8 +46,22 @@ def fit_confusions(
     """Fit to the votes, given the (N, C, K) out-of-sample scores of K `voices` on the features.
 
     The voices' `weights` are fitted too, unless they are given. Voices that cannot predict the
-    votes get none, and so overrule nothing.
+    votes get none, and so overrule nothing. A class that has no vote is left out: that no error
+    lands in it would pass for a sign that there are no errors. No vote speaks for or against it.
     """
+    used = np.unique(votes.labels)
+    if not 1 < len(used) < votes.n_classes:
+        return _fit_in_all_classes(votes, voices, weights)
+    narrowed = replace(votes, probabilities=shares(votes.probabilities[:, used]))
+    found = _fit_in_all_classes(narrowed, None if voices is None else voices[:, used], weights)
+    evidence = np.zeros((votes.n_sources, votes.n_classes, votes.n_classes), np.float32)
+    evidence[:, used[:, None], used] = found.evidence
+    return replace(found, evidence=evidence)
+
+
+def _fit_in_all_classes(
+    votes: Votes, voices: np.ndarray | None, weights: np.ndarray | None
+) -> Confusions:
     per_item = len(votes.item) / len(votes.voted)
     enough = max(ENOUGH_ITEMS, round(ENOUGH_VOTES * votes.n_sources / per_item))
     rows = votes.voted[sample_rows(len(votes.voted), enough)]

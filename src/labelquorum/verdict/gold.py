@@ -56,7 +56,7 @@ def fit_to_gold(model: LabelModel, scores: Scores, sample: Sample) -> tuple[Labe
         return model, scores
     belief, own_sources = model.join(scores, votes), ~np.isin(votes.names, sample.quorum.inferred)
     has_own_votes = bool(votes.counts[own_sources].any())
-    if has_own_votes and only_corrects(gold, votes, belief):
+    if has_own_votes and not sample.is_asked_for and only_corrects(gold, votes, belief):
         log.warning(
             "The gold contradicts the votes more often than chance would, so it is taken for "
             "corrections and does not weigh the sources. Gold on random rows would."

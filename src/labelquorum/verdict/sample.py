@@ -24,6 +24,7 @@ class Sample:
     likeness: np.ndarray | None  # (n, C) of each text to each class's description
     quorum: Quorum  # of all items
     seed: int
+    is_asked_for: bool = False  # whether the gold answers reviews, right and wrong labels alike
 
     @classmethod
     def draw(
