@@ -29,7 +29,7 @@ from labelquorum.verdict.format_2 import join_votes
 from labelquorum.verdict.label_model import LabelModel
 from labelquorum.verdict.views import Views
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)

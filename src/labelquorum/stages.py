@@ -40,7 +40,7 @@ from labelquorum.sources.llm.fit import ask_language_models, check_language_mode
 from labelquorum.sources.plan import choose_sources, wanted_views
 from labelquorum.sources.voters import with_voters
 from labelquorum.storage.runs import Runs
-from labelquorum.uncertainty.drift import Reference
+from labelquorum.uncertainty.drift import FittedSample, Reference
 from labelquorum.uncertainty.prediction import Prediction, guarantee
 from labelquorum.verdict.calibrate import calibrating, predict_run
 from labelquorum.verdict.cluster_names import keep_names
@@ -225,7 +225,8 @@ def label(
 
     rows = fitted[sample_rows(len(fitted), REFERENCE_ROWS)]
     unasked = as_new.probabilities(rows, silent=model.voters.on_request)
-    model = replace(model, reference=Reference.of(features[rows], unasked))
+    known = FittedSample.of(featurizer.points(features[rows]), len(fitted))
+    model = replace(model, reference=Reference.of(features[rows], unasked, known))
     if items.edges is not None:
         own = features[:, : embedding.n_own] / featurizer.gain
         graph = FittedGraph(as_texts(items.ids).tolist(), own, items.edges, items.has_attributes)

@@ -69,7 +69,7 @@ def test_a_batch_of_one_or_none(project, fitted, count, suffix):
     rows = held_out_of(fitted).index[:count]
     getattr(project.items.loc[rows], f"to_{suffix}")(project.folder / f"few.{suffix}", index=False)
     scored = project.score(f"few.{suffix}", "fitted")
-    assert list(scored.labels) == [*fitted.labels.drop(columns="origin"), "distance"]
+    assert list(scored.labels) == [*fitted.labels.drop(columns="origin"), "distance", "novelty"]
     assert probabilities(scored.labels) == pytest.approx(
         probabilities(fitted.labels.loc[rows]), abs=1e-4
     )

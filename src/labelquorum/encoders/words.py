@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 
-from labelquorum.common.geometry import sample_rows
+from labelquorum.common.geometry import one_hot, sample_rows, shares
 from labelquorum.encoders.languages import Languages, stop_words
 from labelquorum.encoders.splitting import Splitter
 from labelquorum.encoders.vectors import Projection
@@ -14,6 +14,7 @@ from labelquorum.encoders.vectors import Projection
 MAX_WORDS = 30_000
 MIN_WORDS = 10
 TOPICS = 128
+TELLING = 8  # words that describe a class
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,20 @@ class Words:
         """Return, as (N, W), 1 + the logarithm of each word's count."""
         counter = CountVectorizer(analyzer=self.splitter or "word", vocabulary=self.vocabulary)
         return _damped(counter.transform(texts))
+
+
+def telling_words(
+    weighted: sp.csr_array, vocabulary: list[str], labels: np.ndarray, n_classes: int
+) -> list[str]:
+    """Return, joined by commas, the words that most set each class apart in the (N, W) TF-IDF."""
+    mass = (weighted.T @ one_hot(labels, n_classes)).T
+    inside, overall = shares(mass), shares(mass.sum(0))
+    divergences = inside * np.log((inside + 1e-9) / (overall + 1e-9))  # each word's part in the KL
+    best = np.argsort(-divergences, axis=1)[:, :TELLING]
+    return [
+        ", ".join(vocabulary[word] for word in words if row[word] > 0)
+        for row, words in zip(divergences, best, strict=True)
+    ]
 
 
 def _damped(counts: sp.spmatrix) -> sp.csr_array:

@@ -15,6 +15,7 @@ from labelquorum.pipelines import INPUT_OPTIONS, wired
 from labelquorum.readers.gold import read_truth
 from labelquorum.readers.options import InputOptions
 from labelquorum.readers.shown import read_shown
+from labelquorum.reporting.new_kinds import new_groups
 from labelquorum.reporting.review_sheet import review_workbook
 from labelquorum.reporting.spreadsheet import csv_file, labelled_original
 from labelquorum.review.batch import batch_review, unaccepted_rows
@@ -56,7 +57,7 @@ def summarise(
     scorer: Scorer, batch_answers: BatchAnswers, batch_labels: Parts, **options: Any
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     model, folder = scorer.model, scorer.folder(InputOptions(**options))
-    scores = {
+    scores: dict[str, Any] = {
         "items": len(batch_labels),
         "kernel": scorer.device.partition(":")[0],
         "guarantee": guarantee(
@@ -64,6 +65,8 @@ def summarise(
         ),
         "drift": model.reference.drift(model.classes, batch_labels) if model.reference else {},
     }
+    if "novelty" in scores["drift"].get("drifted", []):
+        scores["drift"]["new_groups"] = new_groups(scorer, folder, batch_labels)
     if scorer.accept:
         accepted = np.concatenate([part["accepted"] for part in batch_labels] or [[]])
         scores["acceptance"] = acceptance(scorer.accept, new=(model.calibration, accepted))

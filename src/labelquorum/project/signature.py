@@ -50,7 +50,7 @@ def signature(model: Model, example: pd.DataFrame, accepts: bool) -> ModelSignat
     if model.calibration:
         outputs.append(ColSpec(Array(DataType.string), "label_set"))
         numbers += ["confidence_lower", "confidence_upper"] if model.calibration.has_gold else []
-    outputs += [ColSpec(DataType.double, name) for name in [*numbers, "distance"]]
+    outputs += [ColSpec(DataType.double, name) for name in [*numbers, "distance", "novelty"]]
     width = model.featurizer.width_given
     if width > MAX_WIDTH:
         return ModelSignature(outputs=Schema(outputs))

@@ -117,8 +117,19 @@ def show_batch(metrics: dict[str, Any], folder: str) -> None:
     if drift and drift["drifted"]:
         drifted = ", ".join(drift["drifted"]).replace("_", " ")
         _print(f"The batch has DRIFTED in {drifted}: no guarantee holds for it.")
-    _print(*drift.get("notes", []))
+    if drift.get("new_groups"):
+        _print(
+            "These groups of items are unlike the fitted ones:", _groups_table(drift["new_groups"])
+        )
     _print(*explain(metrics["guarantee"]), f"Results: {folder}")
+
+
+def _groups_table(groups: list[dict[str, Any]]) -> Table:
+    table = _table("what sets it apart", ["items", "mostly labelled", "for example"])
+    for group in groups:
+        cells = group["words"], f"{group['items']:,}", group["label"], group["ids"][0]
+        table.add_row(*(Text(_printable(cell)) for cell in cells))
+    return table
 
 
 def show_comparison(rows: pd.DataFrame, folder: str) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from labelquorum.common.geometry import one_hot, shares
 from labelquorum.common.picking import typical_of_each
 from labelquorum.data.items import Items
 from labelquorum.data.votes import Quorum
 from labelquorum.encoders.featurizer import Embedding
+from labelquorum.encoders.words import telling_words
 from labelquorum.reporting.titles import class_titles
 from labelquorum.verdict.verdict import Verdict
 
@@ -76,14 +76,7 @@ def classes_table(
     share."""
     table = pd.DataFrame({"label": classes, "items": np.bincount(labels, minlength=len(classes))})
     if vocabulary and embedding.words is not None:
-        mass = (embedding.words.T @ one_hot(labels, len(classes))).T
-        inside, overall = shares(mass), shares(mass.sum(0))
-        telling = inside * np.log(
-            (inside + 1e-9) / (overall + 1e-9)
-        )  # each word's part in the KL divergence
-        table["words"] = [
-            ", ".join(vocabulary[w] for w in np.argsort(-row)[:8] if row[w] > 0) for row in telling
-        ]
+        table["words"] = telling_words(embedding.words, vocabulary, labels, len(classes))
     table["title"] = class_titles(items, classes, labels, table.get("words"))
     typical = typical_of_each(embedding.features, labels, len(classes), 5)
     return table.assign(

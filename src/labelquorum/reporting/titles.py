@@ -22,7 +22,7 @@ def class_titles(
         titles = [_of_words(telling.split(", ")) for telling in words]
     else:
         rows = sample_rows(len(labels), MAX_ITEMS)
-        titles = _of_columns(_columns(items.take(rows)), labels[rows], len(classes))
+        titles = column_titles(named_columns(items.take(rows)), labels[rows], len(classes))
     return [title if is_unnamed(name) else "" for name, title in zip(classes, titles, strict=True)]
 
 
@@ -36,17 +36,18 @@ def _of_words(words: list[str]) -> str:
     return ", ".join(distinct[:PARTS])
 
 
-def _columns(items: Items) -> pd.DataFrame:
+def named_columns(items: Items) -> pd.DataFrame:
+    """Return the features that came as columns with names."""
     if "columns" in items.columns:
         return pd.DataFrame(items.vectors, columns=items.columns["columns"])
     return pd.DataFrame() if items.table is None else items.table[items.feature_columns]
 
 
-def _of_columns(table: pd.DataFrame, labels: np.ndarray, n_classes: int) -> list[str]:
+def column_titles(table: pd.DataFrame, labels: np.ndarray, n_classes: int) -> list[str]:
     """Name the columns in which each class lies furthest out, as in "high age, job: cook"."""
     traits = []  # the column, a phrase, and each item's value
     for name, cells in table.items():
-        if isinstance(cells.dtype, pd.CategoricalDtype):
+        if cells.dtype.kind == "O":
             common = cells.value_counts().index[:MAX_VALUES]
             traits += [(name, f"{name}: {value}", cells == value) for value in common]
         else:

@@ -54,7 +54,7 @@ class Scorer:
     sources: tuple[str, ...] = ()  # the functions and language models that the user named again
 
     def label(self, part: Part) -> pd.DataFrame:
-        """Return the labels table, with each item's `distance` from the fitted data."""
+        """Return the labels table, with each item's `distance` and `novelty`."""
         model, (features, cast) = self.model, self._features_and_votes(part)
         votes = _joined(cast, part.votes)
         probabilities = model.from_features(features, part.items, votes)
@@ -76,7 +76,18 @@ class Scorer:
         )
         if model.reference:
             table["distance"] = model.reference.distance(features, prediction.labels)
+        if model.reference and model.reference.sample:
+            table["novelty"] = model.reference.sample.novelty(model.featurizer.points(features))
         return table
+
+    def points(self, part: Part, rows: np.ndarray) -> np.ndarray:
+        """Return the points of some `rows`, between which distances are taken."""
+        model = self.model
+        if model.featurizer.kind == "graph":
+            features = model.features(part.items, part.ids, part.links, self.device)[rows]
+        else:
+            features = model.features(part.items.take(rows), part.ids.iloc[rows], None, self.device)
+        return model.featurizer.points(features)
 
     def _features_and_votes(self, part: Part) -> tuple[np.ndarray, Votes]:
         """Return a part's features, and the votes of the sources that run."""
