@@ -54,7 +54,7 @@ class Run:
 
     fit: Fit
     truth: np.ndarray
-    descriptions: list[str] | None = None
+    described: dict[str, str] | None = None  # each true class's description
 
     @classmethod
     def of(cls, folder, name, seed, **more):
@@ -81,10 +81,8 @@ class Run:
         truth = encode_truth(
             read_truth(inputs, items), opinions.classes, len(items), opinions.named
         )
-        run = cls(Fit(inputs.options, items, opinions), truth)
-        return cls(
-            with_labels(run, clusters=not run.has_votes), truth, [described[n] for n in names]
-        )
+        run = cls(Fit(inputs.options, items, opinions), truth, {n: described[n] for n in names})
+        return replace(run, fit=with_labels(run, clusters=not run.has_votes))
 
     seed = property(lambda self: self.fit.parameters.seed)
     options = property(lambda self: self.fit.parameters)
@@ -117,9 +115,11 @@ def with_labels(run, gold=(), votes=None, named=False, clusters=False, items=Non
     if votes is False:
         votes = opinions.votes.from_sources([])
     changes = {"gold": labels, "votes": opinions.votes if votes is None else votes}
-    changes |= {"descriptions": run.descriptions if named else None, "named": not clusters}
+    changes |= {"descriptions": [*run.described.values()] if named else None, "named": not clusters}
     if clusters:
         changes["classes"] = [f"cluster_{k}" for k in range(len(opinions.classes))]
+    elif run.described:
+        changes["classes"] = [*run.described]
     return Fit(run.options, items or run.items, replace(opinions, **changes))
 
 

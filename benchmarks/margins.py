@@ -4,6 +4,7 @@ python benchmarks/margins.py FOLDER [--tasks votes,gold] [--only cora] [--seeds 
 
 FOLDER/suite.csv lists the tasks of each data set. A score is the mean of accuracy and macro F1, and
 a margin is our score less that of the best simple method on that set. The truth gives the gold.
+Without a count (`auto`), the score is the mean of AMI and ARI.
 """
 
 import os
@@ -12,15 +13,18 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # sets run side by side instead
 
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import simple
 from common import Run, parser_of, print_table, with_labels
+from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
 from labelquorum.common.geometry import one_hot
 from labelquorum.data.votes import Votes
 from labelquorum.evaluation.metrics import score
+from labelquorum.stages import Fit
 
 BEHIND = 1.5  # points
 
@@ -74,7 +78,14 @@ def with_count(run, _):
     )
 
 
+def with_nothing(run, _):
+    """The simple methods are told the count."""
+    opinions = replace(run.opinions, classes=["cluster_0", "cluster_1"], named=False, is_open=True)
+    return Fit(run.options, run.items, opinions), np.arange(len(run.truth)), simple.clusters(run)
+
+
 TASKS = {
+    "auto": with_nothing,
     "count": with_count,
     "names": with_names,
     "votes": with_votes,
@@ -92,16 +103,25 @@ def points(labels, truth, named=True):
     return 50 * (scores["accuracy"] + scores["macro_f1"])
 
 
+def likeness(labels, truth):
+    return 50 * (adjusted_mutual_info_score(truth, labels) + adjusted_rand_score(truth, labels))
+
+
 def measure(job):
     folder, name, task, seed = job
     run = Run.with_true_classes(folder, name, seed)
     fit, rows, others = TASKS[task](run, np.random.default_rng(seed))
-    ours, truth, named = fit["verdict"].probabilities[rows], run.truth[rows], task != "count"
-    row = {"task": task, "data": name, "ours": points(ours.argmax(1), truth, named)}
+    ours, truth, named = (
+        fit["verdict"].probabilities[rows],
+        run.truth[rows],
+        task not in ("count", "auto"),
+    )
+    judge = likeness if task == "auto" else partial(points, named=named)
+    row = {"task": task, "data": name, "ours": judge(ours.argmax(1), truth)}
     if named:
         row["overconfidence"] = 100 * (ours.max(1).mean() - (ours.argmax(1) == truth).mean())
     return [
-        row | {"simple method": method, "simple": points(labels[rows], truth, named)}
+        row | {"simple method": method, "simple": judge(labels[rows], truth)}
         for method, labels in others.items()
     ]
 

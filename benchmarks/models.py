@@ -54,7 +54,7 @@ def noisy_answers(run, rng):
 
 def with_stand_in(run, answers, budget):
     """Return a fit with no source but a language model that gives those answers."""
-    settings, classes = LlmSettings(budget=budget), run.opinions.classes
+    settings, classes = LlmSettings(budget=budget), [*run.described]
     texts = as_words(run.items, np.arange(len(answers)), settings.max_characters)
     replies = [labelled(classes[k]) if k >= 0 else completion("No idea.") for k in answers]
     by_text = dict(zip(texts, replies, strict=True))

@@ -52,6 +52,19 @@ def test_a_model_in_format_3_opens_whole():
     assert voices.student is not None
 
 
+def test_a_model_in_format_4_opens_whole():
+    """It has a class for the rest, a sample for drift, a skipped row and a function source."""
+    folder = STORED.with_name("format-4")
+    model, expected = Model.load(folder), json.loads((folder / "expected.json").read_text())
+    labels = Scorer(model, coverage=0.8, accept=0.6).label(Part(pd.Series(["a", "b", "c"]), ITEMS))
+    assert labels.pop("label_set").map(list).tolist() == expected.pop("label_set")
+    pd.testing.assert_frame_equal(labels, pd.DataFrame(expected), check_dtype=False, atol=1e-3)
+    assert model.classes[model.label_model.other.place] == "rest"
+    assert model.label_model.other.correction is not None
+    assert model.voters.on_request == ["mine:kitchen"]
+    assert len(model.calibration.skipped) == 1
+
+
 def test_a_damaged_model_is_named(tmp_path):
     arrays = shutil.copytree(STORED, tmp_path / "model") / "arrays.safetensors"
     arrays.write_bytes(arrays.read_bytes()[:-9])
@@ -61,7 +74,7 @@ def test_a_damaged_model_is_named(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     fields = shutil.copytree(STORED, tmp_path / "model") / "fields.json"
-    fields.write_text(json.dumps(json.loads(fields.read_text()) | {"format_version": 4}))
+    fields.write_text(json.dumps(json.loads(fields.read_text()) | {"format_version": 5}))
     with pytest.raises(InputError, match="upgrade LabelQuorum"):
         Model.load(tmp_path)
 

@@ -45,6 +45,8 @@ from labelquorum.uncertainty.prediction import explain, guarantee
 from labelquorum.verdict.decisions import Decisions
 from labelquorum.verdict.verdict import with_certainties
 
+OPTIONAL_ATTRIBUTES = {"n_features_in_", "feature_names_in_", "accepted_", "review_"}
+
 
 class QuorumClassifier(ClassifierMixin, BaseEstimator):
     """Learns labels and a classifier from unreliable votes, or from none.
@@ -157,7 +159,6 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
         )
         self.notes_ = folder.notes + self.model_.featurizer.notes + explain_usage(fit["llm_usage"])
         self._decide(Decisions(fit["verdict"], opinions, items.held_out), parameters.accept)
-        vars(self).pop("review_", None)
         if parameters.review is not None:
             self.review_ = fit["review"].assign(id=arguments.ids(fit["review"]["id"]))
         return self
@@ -281,7 +282,7 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
     def _arguments(self, X: Any, edges: Any, fitting: bool) -> Arguments:
         """Take X as a table, or else as a matrix that scikit-learn checks."""
         if fitting:
-            for name in {"n_features_in_", "feature_names_in_"} & set(vars(self)):
+            for name in OPTIONAL_ATTRIBUTES & set(vars(self)):
                 delattr(self, name)
         names = getattr(self, "feature_names_in_", None)
         kind = None if fitting else self.model_.featurizer.kind
@@ -337,7 +338,6 @@ class QuorumClassifier(ClassifierMixin, BaseEstimator):
 
     def _decide(self, decisions: Decisions, accept: float | None) -> None:
         self.shares_ = pd.DataFrame(decisions.class_shares(), self._values).iloc[self._order]
-        vars(self).pop("accepted_", None)
         if accept:
             self.accepted_ = decisions.accepted(accept)
             _warn_if_none_accepted(decisions.acceptance(accept))

@@ -255,3 +255,19 @@ def test_the_paper_environment(project):
         "0.5",
         "80",
     )
+
+
+def test_mlflow_gets_a_table_for_many_sources_and_accuracy_means_held_out(project):
+    labels = project.truth.label.factorize()[0]
+    crowd = pd.DataFrame({f"w{k}": planted.flipped(labels, 0.2, k) for k in range(40)})
+    crowd.assign(id=project.truth.id).to_csv(project.folder / "crowd.csv", index=False)
+    project.truth.assign(label=labels).to_csv(project.folder / "codes.csv", index=False)
+    results = project.run("crowd", "--votes", "crowd.csv", "--truth", "codes.csv")
+    client, runs = project.tracked_runs()
+    (run,) = [run for run in runs if run.data.tags["run_id"] == results.folder.name]
+    assert len({run.info.run_name for run in runs}) == len(runs)
+    assert not [key for key in run.data.metrics if "w7" in key or key == "accuracy"]
+    assert run.data.metrics["fitted.result.accuracy"] == results.metrics["accuracy"]
+    table = client.load_table(run.info.experiment_id, "sources.json", [run.info.run_id])
+    assert table.accuracy.tolist() == pytest.approx([0.8] * 40)
+    assert table.weight.gt(0).all()

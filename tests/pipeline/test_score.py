@@ -1,4 +1,5 @@
 import base64
+import json
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import planted
 import pytest
+from mlflow.pyfunc.scoring_server import invocations
 
 from labelquorum.scoring import batch
 
@@ -169,9 +171,12 @@ def test_texts_with_saved_rules_and_known_sources(project, tiny_bert):
     fitted = project.run("texts", "--holdout", "0.3", *options, data="texts.csv")
     scored = project.score("texts.csv", "texts")
     assert_as_held_out(scored, fitted)
-    assert probabilities(served(project, fitted).predict(texts)) == pytest.approx(
-        probabilities(scored.labels)
-    )
+    model = served(project, fitted)
+    assert probabilities(model.predict(texts)) == pytest.approx(probabilities(scored.labels))
+    for body in ({"inputs": texts}, {"instances": texts}, {"inputs": {"body": texts}}):
+        sent = json.dumps(body), "application/json", model, model.metadata.get_input_schema()
+        answer = pd.DataFrame(json.loads(invocations(*sent).response)["predictions"])
+        assert answer.label.tolist() == scored.labels.label.tolist()
 
     unknown = {
         "body": ["", "", "", "", "goal"],

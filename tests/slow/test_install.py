@@ -44,8 +44,9 @@ def test_an_sdist_installs_in_a_clean_environment_without_nvcc_and_does_the_main
     assert json.loads((tmp_path / "out/latest/metrics.json").read_text())["accuracy"] > 0.8
 
 
-def test_a_rebuild_compiles_only_what_changed(tmp_path):
-    """The sources are stand-ins, as the real ones take minutes."""
+@pytest.fixture
+def source(tmp_path):
+    """Stand-ins for the sources, as the real ones take minutes."""
     source = tmp_path / "a folder"
     for folder in ("csrc", "labelquorum/ops"):
         (source / folder).mkdir(parents=True)
@@ -53,7 +54,25 @@ def test_a_rebuild_compiles_only_what_changed(tmp_path):
     (source / "csrc/stages.h").write_text("")
     (source / "csrc/cpu.cpp").write_text('#include "stages.h"\nvoid LQ_ENTRY() {}\n')
     (source / "csrc/module.cpp").write_text("void module() {}\n")
+    return source
 
+
+def test_a_toolkit_that_cannot_build_does_not_block_the_install(source, tmp_path):
+    (source / "csrc/cuda.cu").write_text("")
+    (tmp_path / "cuda/bin").mkdir(parents=True)
+    (tmp_path / "cuda/bin/nvcc").symlink_to(shutil.which("false"))
+    output = subprocess.check_output(
+        [sys.executable, "setup.py", "build_ext", "--inplace"],
+        cwd=source,
+        env=os.environ | {"CUDA_HOME": str(tmp_path / "cuda")},
+        text=True,
+        stderr=subprocess.STDOUT,
+    )
+    assert "for CPUs alone" in output
+    assert list(source.glob("labelquorum/ops/_kernel*"))
+
+
+def test_a_rebuild_compiles_only_what_changed(source, tmp_path):
     def compiled():
         output = subprocess.check_output(
             [sys.executable, "setup.py", "build_ext", "--inplace"],

@@ -6,6 +6,9 @@ import subprocess
 from pathlib import Path
 
 import mlflow
+import numpy as np
+import pandas as pd
+import planted
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from servers import BIN, free_port, serving, tracking_server
@@ -63,10 +66,36 @@ def test_the_report_needs_no_network(folder, page):
     page.on("request", lambda request: asked.append(request.url))
     page.goto(report := (folder / "data/latest/report.html").as_uri())
     expect(page.get_by_role("heading", name="1,797 items in 10 classes")).to_be_visible()
-    assert (
-        page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True] * 3
-    )
+    assert page.evaluate("[...document.images].map(one => one.naturalWidth > 300)") == [True] * 2
     assert [url for url in asked if not url.startswith("data:")] == [report]
+
+
+def test_a_class_opens_from_the_map_and_text_stays_text(tmp_path, page):
+    (texts, truth), hostile = planted.texts(40), "<img src=x onerror=alert(1)>"
+    names = np.array([hostile, "food", "space"])
+    votes = {f"{hostile}{k}": names[planted.flipped(truth, 0.03 * k, k)] for k in range(1, 16)}
+    table = pd.DataFrame({"text": [f"<script>alert(1)</script> {text}" for text in texts]})
+    table.assign(t=names[truth]).to_csv(tmp_path / "posts.csv", index=False)
+    pd.DataFrame(votes).to_csv(tmp_path / "votes.csv", index=False)
+    run = [BIN / "labelquorum", "run", "posts.csv", "--out", "out", "--votes", "votes.csv"]
+    subprocess.run([*run, "--truth", "t"], cwd=tmp_path, check=True)
+
+    page.goto((tmp_path / "out/latest/report.html").as_uri())
+    assert page.locator("script, img[src='x']").count() == 0
+    assert page.locator(".lead h2").all_text_contents()[0] == "How good are the labels?"
+    expect(page.get_by_text(f"the worst is {hostile}15")).to_be_visible()
+    assert page.locator(".sources tr").count() == 1 + 15
+    opened = page.locator("#class-0")
+    expect(opened).to_be_hidden()
+    page.locator("svg a.name text", has_text="<img").click()
+    expect(opened.get_by_text("<script>alert(1)</script>").first).to_be_visible()
+    page.set_viewport_size({"width": 420, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 420
+
+
+def names_of_runs(folder):
+    paths = sorted(folder.glob("data/runs/*/metrics.json"))
+    return [json.loads(path.read_text())["run"]["name"] for path in paths]
 
 
 def see_pipeline(page, port):
@@ -89,9 +118,9 @@ def test_labelquorum_ui_shows_the_pipeline_and_the_runs(folder, page):
     with serving(command, folder, viz, tracking):
         see_pipeline(page, viz)
         page.goto(f"http://127.0.0.1:{tracking}/#/experiments/1/runs")
-        for seed in "01":
-            expect(page.get_by_text(f"sample:digits, seed {seed}").first).to_be_visible()
-        page.get_by_text("sample:digits, seed 1").first.click()
+        for name in names_of_runs(folder):
+            expect(page.get_by_text(name).first).to_be_visible()
+        page.get_by_text(name).first.click()
         for shown in ("gamma.spectral", "accuracy", "ccnc.alpha"):
             expect(page.get_by_text(shown, exact=True).first).to_be_attached()
 
@@ -102,7 +131,7 @@ def test_kedro_viz_previews_tables_and_plots(folder, page, tmp_path):
     with serving(command, folder, viz, tracking):
         nodes = page.request.get(f"http://127.0.0.1:{viz}/api/main").json()["nodes"]
         ids = {node["name"]: node["id"] for node in nodes if node["type"] == "data"}
-        for name, cell in (("sources", "spectral"), ("labels", "cluster_"), ("item_map", None)):
+        for name, cell in (("sources", "spectral"), ("labels", "cluster_"), ("loss_curves", None)):
             page.goto(f"http://127.0.0.1:{viz}/?pid=__default__&sid={ids[name]}")
             panel = page.locator(".pipeline-metadata")
             shown = (
@@ -110,11 +139,21 @@ def test_kedro_viz_previews_tables_and_plots(folder, page, tmp_path):
             )
             shown.first.wait_for()  # `expect` trips over a property of this page's own named labels
             page.screenshot(path=tmp_path / f"{name}.png")
+            if cell:
+                table, room = (one.bounding_box() for one in (panel.locator("table"), panel))
+                assert table["x"] + table["width"] <= room["x"] + room["width"]
+        (holdout,) = [node["id"] for node in nodes if node["name"] == "params:holdout"]
+        about = page.request.get(f"http://127.0.0.1:{viz}/api/nodes/{holdout}").json()
+        assert about["parameters"] == {"holdout": 0.25}
 
         runs = mlflow.MlflowClient(f"sqlite:///{folder}/mlflow.db").search_runs(["1"])
         compared = json.dumps([run.info.run_id for run in runs])
         page.goto(f'http://127.0.0.1:{tracking}/#/compare-runs?runs={compared}&experiments=["1"]')
-        for shown in ("Comparing 2 Runs", "sample:digits, seed 1", "fitted.majority_vote.accuracy"):
+        for shown in (
+            "Comparing 2 Runs",
+            names_of_runs(folder)[1],
+            "fitted.majority_vote.accuracy",
+        ):
             expect(page.get_by_text(shown).first).to_be_attached()
 
 

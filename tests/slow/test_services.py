@@ -163,12 +163,17 @@ def test_mlflow_serves_the_registered_model(project):
         "local",
     ]
     with serving([*command, "--port", str(port)], project.folder, port):
-        request = urllib.request.Request(
-            f"http://127.0.0.1:{port}/invocations",
-            json.dumps({"dataframe_records": project.items.to_dict("records")}).encode(),
-            {"Content-Type": "application/json"},
-        )
-        with urllib.request.urlopen(request, timeout=120) as response:
-            answer = pd.DataFrame(json.load(response)["predictions"])
+        for body in (
+            {"inputs": project.items.drop(columns="id").to_numpy().tolist()},
+            {"dataframe_split": project.items.to_dict("split", index=False)},
+            {"dataframe_records": project.items.to_dict("records")},
+        ):
+            request = urllib.request.Request(
+                f"http://127.0.0.1:{port}/invocations",
+                json.dumps(body).encode(),
+                {"Content-Type": "application/json"},
+            )
+            with urllib.request.urlopen(request, timeout=120) as response:
+                answer = pd.DataFrame(json.load(response)["predictions"])
+            assert np.allclose(probabilities(answer), probabilities(expected), atol=1e-4)
     assert answer.id.tolist() == expected.id.tolist()
-    assert np.allclose(probabilities(answer), probabilities(expected), atol=1e-4)

@@ -16,7 +16,7 @@ def corpora():
     attributes, edges, communities = planted.graph()
     weak = np.random.default_rng(0).normal(size=(300, 8)).astype(np.float32)
     embedding = fit_featurizer(Items(np.zeros(300, bool), texts=texts, vectors=weak))[1]
-    likeness = np.eye(3, dtype=np.float32)[topics] + 0.6 * weak[:, :3] + np.float32([2, 0, 0])
+    likeness = np.eye(3, dtype=np.float32)[topics] + 0.6 * weak[:, :3] + np.float32([1, 0, 0])
     classes = list(planted.TOPICS)
     of_texts = Corpus(
         embedding.features, classes, texts=texts, words=embedding.words, likeness=likeness

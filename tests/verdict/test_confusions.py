@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from planted import flipped, votes_of
 
-from labelquorum.verdict.confusions import fit_confusions
+from labelquorum.verdict.confusions import bounded, fit_confusions
 
 TRUTH = np.random.default_rng(0).integers(3, size=3000)
 
@@ -79,3 +79,32 @@ def test_a_voice_that_predicts_one_column_shows_its_flip_rate(rate):
 def test_the_majority_vote_favours_no_class_in_a_tie():
     majority = votes_of(2, a=np.zeros(1000, int), b=np.ones(1000, int)).majority()
     assert 0.45 < majority.mean() < 0.55
+
+
+def test_a_class_without_votes_does_not_hide_a_columns_errors():
+    column = flipped(TRUTH, 0.3, seed=0)
+    voice = np.eye(4)[TRUTH][..., None]
+    found = [fit_confusions(votes_of(count, column=column), voice[:, :count]) for count in (3, 4)]
+    assert found[1].weights == pytest.approx(found[0].weights)
+    assert found[1].evidence[:, :3, :3] == pytest.approx(found[0].evidence)
+    assert not found[1].evidence[..., 3].any()
+
+
+def test_features_that_know_a_class_overrule_its_careless_rule():
+    rng = np.random.default_rng(0)
+    fires = {
+        f"rule {k}": np.where((k == TRUTH) & (rng.random(3000) < 0.5), k, -1) for k in range(3)
+    }
+    careless = np.where(rng.random(3000) < np.where(TRUTH == 0, 0.15, 0.04), 0, -1)
+    votes, voice = votes_of(3, **fires, careless=careless), np.eye(3)[TRUTH]
+    found = fit_confusions(votes, voice[..., None])
+    labels = found.posterior(votes, bounded(found.weights[0] * voice)).argmax(1)
+    assert (labels == TRUTH)[(careless == 0) & (TRUTH != 0)].mean() > 0.9
+
+
+def test_a_sample_of_the_votes_keeps_a_rare_class():
+    labels = np.r_[np.zeros(5000, int), np.ones(12, int)]
+    sample = votes_of(2, one=labels, two=labels).sample(300, per_class=10, seed=0)
+    assert 300 <= len(sample.voted) <= 310
+    assert np.bincount(sample.item)[sample.voted].tolist() == [2] * len(sample.voted)
+    assert labels[sample.voted].sum() >= 10

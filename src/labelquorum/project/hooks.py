@@ -150,13 +150,11 @@ class RunHooks:
             folder = publish(
                 [*RESULTS, "given", "labelled_original"], metrics, self._report(catalog)
             )
-            tables = (catalog.load(name) for name in ("classes", "sources", "review"))
-            console.show_summary(*tables, metrics | {"run": self.identity})
+            classes, sources, review = map(catalog.load, ("classes", "sources", "review"))
+            console.show_summary(classes, sources, review, metrics | {"run": self.identity})
             curves = {stage: catalog.load(f"{stage}_curves") for stage in ("idnc", "ccnc")}
             metrics |= {"gamma": training["gamma"]}
-            tracking.log_fit(
-                metrics, catalog.load("sources"), curves, folder, catalog.load("parameters")
-            )
+            tracking.log_fit(metrics, sources, curves, folder, catalog.load("parameters"))
         else:
             self.runs.finish(self.run, versions, {}, None)
             tracking.log_metrics(times)

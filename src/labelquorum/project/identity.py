@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from labelquorum.errors import hide_secrets
-from labelquorum.parameters import Parameters
+from labelquorum.parameters import parse_parameters
 
 
 def identify(version: str, used: Mapping[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def recorded_parameters(folder: Path | None) -> dict[str, Any]:
 
 def changed_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Return the parameters that are not at their defaults, but for `data` and `out`."""
-    defaults = dict(_dotted(Parameters().model_dump(mode="json")))
+    defaults = dict(_dotted(parse_parameters({}).model_dump(mode="json")))
     return {
         name: "+".join(map(str, value)) if isinstance(value, list) else value
         for name, value in _dotted(parameters)

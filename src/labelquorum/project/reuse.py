@@ -4,6 +4,7 @@ A node's fingerprint is a hash of the code, its parameters and the content of it
 are hashed again before they are trusted.
 """
 
+import gc
 import hashlib
 import json
 import shutil
@@ -58,6 +59,7 @@ class ReusingRunner(AbstractRunner):
                 self._keep_one_copy(node)
             else:
                 self._reuse_or_execute(node, execute)
+            gc.collect(1)  # a young cycle may hold the node's inputs, which can be gigabytes
 
     def _reuse_or_execute(self, node: Node, execute: Callable[[], object]) -> None:
         key = self._fingerprint(node, node.inputs)

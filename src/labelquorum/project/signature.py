@@ -53,10 +53,10 @@ def signature(model: Model, example: pd.DataFrame, accepts: bool) -> ModelSignat
     outputs += [ColSpec(DataType.double, name) for name in [*numbers, "distance", "novelty"]]
     width = model.featurizer.width_given
     if width > MAX_WIDTH:
-        return ModelSignature(outputs=Schema(outputs))
+        return ModelSignature(outputs=Schema([*outputs]))
     names = [*example, *model.columns.get("id", []), "id", "text", "features", "neighbours"]
     inputs = [
         ColSpec(AnyType(), name, required=False)
         for name in dict.fromkeys([*range(max(width, 1)), *names])
     ]
-    return ModelSignature(Schema(inputs), Schema(outputs))
+    return ModelSignature(Schema([*inputs]), Schema([*outputs]))

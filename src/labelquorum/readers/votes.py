@@ -53,7 +53,8 @@ def read_votes(
         classes = {class_key(name) for name in declared}
     else:
         classes = {class_key(label) for label in rule_labels}
-        if not abstain and "-1" not in classes and minus_one_is_a_class(parts, declared, where):
+        is_settled = abstain or "-1" in classes or folder.options.other is not None
+        if not is_settled and minus_one_is_a_class(parts, declared, where):
             classes.add("-1")
     silent = abstention_keys(abstain, classes)
     sources = dict.fromkeys(name for part in parts for name in part.source.cat.categories)

@@ -119,7 +119,8 @@ def show_batch(metrics: dict[str, Any], folder: str) -> None:
         _print(f"The batch has DRIFTED in {drifted}: no guarantee holds for it.")
     if drift.get("new_groups"):
         _print(
-            "These groups of items are unlike the fitted ones:", _groups_table(drift["new_groups"])
+            "These groups are new, or were far rarer in the fit:",
+            _groups_table(drift["new_groups"]),
         )
     _print(*explain(metrics["guarantee"]), f"Results: {folder}")
 

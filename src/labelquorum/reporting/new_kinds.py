@@ -1,4 +1,4 @@
-"""Finds the groups of a batch's items that are unlike all that the model was fitted on."""
+"""Finds the groups of a batch's items that the fitted data had few or none of."""
 
 from typing import Any
 
@@ -15,8 +15,9 @@ from labelquorum.scoring.batch import Scorer
 from labelquorum.sources.communities import find_communities
 from labelquorum.storage.parts import Parts
 
-SAMPLED, NEIGHBOURS, RESOLUTION = 5000, 8, 3.0
-NEW = 0.7  # the median novelty from which a group is new
+SAMPLED, NEIGHBOURS, RESOLUTION = 5000, 4, 2.0
+FAR = 0.7  # the novelty from which an item may join a group
+GROWTH = 1.5  # how many times denser than the fitted items the batch must be there
 LEAST_ITEMS, MAX_GROUPS, SHOWN_IDS = 5, 12, 5
 
 
@@ -29,18 +30,27 @@ def new_groups(scorer: Scorer, folder: Folder, batch_labels: Parts) -> list[dict
         sampled.append(part.items.take(rows))
         blocks.append(scorer.points(part, rows))
     labels, points = pd.concat(tables, ignore_index=True), np.vstack(blocks)
-    nearest = geometry.neighbours(points, min(NEIGHBOURS, len(points) - 1))
-    groups = find_communities(geometry.as_graph(nearest), RESOLUTION, seed=0)
+    fitted = scorer.model.reference and scorer.model.reference.sample
+    far = np.flatnonzero(labels["novelty"] >= FAR)
+    if not fitted or len(far) < LEAST_ITEMS:
+        return []
+    graph = geometry.as_graph(geometry.neighbours(points[far], NEIGHBOURS))
+    groups = np.zeros(len(points), np.int64)  # 0 is all the rest
+    groups[far] = 1 + find_communities(graph, RESOLUTION, seed=0)
+    # An odd item is far from everything. One of a new kind has its neighbours in the batch.
+    around = geometry.nearest(points, np.vstack([points, fitted.points]), NEIGHBOURS + 1)[:, 1:]
+    labels["company"] = (around < len(points)).mean(1)
+    least_company = GROWTH * len(points) / (GROWTH * len(points) + len(fitted.points))
     descriptions = _describe(sampled, groups)
     found = [
         {
             "items": round(len(members) / len(labels) * n_items),
             "words": descriptions[group],
             "label": members["label"].mode()[0],
-            "ids": members.nlargest(SHOWN_IDS, "novelty")["id"].astype("str").tolist(),
+            "ids": members.nlargest(SHOWN_IDS, "company")["id"].astype("str").tolist(),
         }
         for group, members in labels.groupby(groups)
-        if len(members) >= LEAST_ITEMS and members["novelty"].median() >= NEW
+        if group and len(members) >= LEAST_ITEMS and members["company"].mean() >= least_company
     ]
     return sorted(found, key=lambda group: -group["items"])[:MAX_GROUPS]
 

@@ -31,6 +31,10 @@ def _as_part(scorer: Scorer, request: Any) -> Part:
         frame, features = pd.DataFrame(index=range(request.shape[0])), request
     else:
         frame, features = pd.DataFrame(request).rename(columns=str), None
+    if (
+        len(frame) == 1 and frame.size and all(map(_is_column, frame.iloc[0]))
+    ):  # MLflow takes these for one row
+        frame = pd.DataFrame(frame.iloc[0].to_dict())
     featurizer, is_numbered = (
         scorer.model.featurizer,
         list(frame) == [*map(str, range(frame.shape[1]))],
@@ -53,6 +57,10 @@ def _as_part(scorer: Scorer, request: Any) -> Part:
     table = Table(frame, "request")
     folder = Folder(InputOptions(), fitting=False, given={"items": table}, features=features)
     return Part(ids, scorer.part(folder, table, ids).items, links=links)
+
+
+def _is_column(cell: Any) -> bool:
+    return isinstance(cell, list | np.ndarray) and all(isinstance(text, str) for text in cell)
 
 
 def _decoded(cell: Any) -> bytes:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.cluster.hierarchy import linkage
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_score
 
@@ -37,7 +38,8 @@ def with_found_classes(
 
 def stable_counts(corpus: Corpus) -> dict[str, int]:
     """Return the count that was "found", and the next "coarser" and "finer" that are stable too."""
-    counts, merits = _ladder(_points(corpus), corpus.seed)
+    points = _points(corpus)
+    counts, merits, partitions = _ladder(points, corpus.seed)
     if not len(counts):
         return {"found": 2}
     merits = uniform_filter1d(merits, 3, mode="nearest")
@@ -47,7 +49,16 @@ def stable_counts(corpus: Corpus) -> dict[str, int]:
         rungs = np.flatnonzero((OFFERED[0] <= ratios) & (ratios <= OFFERED[1]))
         if len(rungs):  # the best of the peaks, or else the best rung
             found[way] = int(counts[max(rungs, key=lambda rung: (is_peak[rung], merits[rung]))])
+    if "coarser" not in found and found["found"] > 2:  # no resolution joins what no edge does
+        found["coarser"] = _coarser_by_centres(points, partitions[merits.argmax()], found["found"])
     return found
+
+
+def _coarser_by_centres(points: np.ndarray, labels: np.ndarray, count: int) -> int:
+    """Merge the `count` largest communities by their centres, and stop before the longest step."""
+    centres = geometry.shares(geometry.one_hot(labels, count).T) @ points
+    heights = linkage(centres, "average")[:, 2]
+    return count - 1 - int(np.diff(heights).argmax())
 
 
 def _points(corpus: Corpus) -> np.ndarray:
@@ -58,19 +69,19 @@ def _points(corpus: Corpus) -> np.ndarray:
     return geometry.unit(points) if points.shape[1] >= WIDE else points
 
 
-def _ladder(points: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the count and the merit of each resolution that divides the points.
+def _ladder(points: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Return the count, merit and communities of each resolution that divides the points.
 
     Communities have merit if the next resolutions find them too, if they hold their members'
     neighbours, and if they lie apart. One that holds nearly everything does all that too easily.
     """
     if len(points) < 4:
-        return np.zeros(0), np.zeros(0)
+        return np.zeros(0), np.zeros(0), []
     nearest = geometry.neighbours(points, min(NEIGHBOURS, max(1, len(points) // 6)))
     graph, measured = geometry.as_graph(nearest), geometry.sample_rows(len(points), MEASURED)
     distances = pairwise_distances(points[measured])
     rungs = [[find_communities(graph, r, seed + k) for k in range(SEARCHES)] for r in RESOLUTIONS]
-    counts, merits = [], []
+    counts, merits, partitions = [], [], []
     for step, (first, *again) in enumerate(rungs):
         sizes = np.bincount(first)
         count = (sizes >= STRAY * sizes.mean()).sum()
@@ -81,11 +92,12 @@ def _ladder(points: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         closure = np.mean(first[nearest] == first[:, None])
         apart = silhouette_score(distances, first[measured], metric="precomputed")
         counts.append(count)
+        partitions.append(first)
         lopsidedness = np.square(sizes / sizes.sum()).sum()
         merits.append(
             stability + CLOSURE * closure + APARTNESS * apart + LOPSIDEDNESS * lopsidedness
         )
-    return np.array(counts), np.array(merits)
+    return np.array(counts), np.array(merits), partitions
 
 
 def explain_counts(counts: dict[str, int]) -> list[str]:

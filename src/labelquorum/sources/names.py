@@ -7,16 +7,16 @@ from scipy.special import softmax
 from labelquorum.common.geometry import unit
 from labelquorum.sources.corpus import Corpus
 
-# Some descriptions are near to every text. But so is that of a large class, so only this share of
-# a description's mean likeness is taken off.
-CENTRING = 0.25
+# Some descriptions are near to every text. Their likeness to the least like texts shows that, as
+# their mean likeness does not: that of a large class is high too.
+LEAST_LIKE, CENTRING = 0.05, 0.6
 ROUNDS, CENTRES_WEIGHT = 3, 0.5
 CLEAR, SHARPNESS = 6.0, 4.0  # log-odds per spread: in finding the centres, and in the vote
 
 
 def names(corpus: Corpus) -> pd.DataFrame:
     """Join a text's likeness to each description with that to the centre of the class's texts."""
-    likeness = corpus.likeness - CENTRING * corpus.likeness.mean(0)
+    likeness = corpus.likeness - CENTRING * np.quantile(corpus.likeness, LEAST_LIKE, axis=0)
     by_name = scores = _standard(likeness + corpus.smooth(likeness, hops=2))
     points = unit(corpus.features)
     for _ in range(ROUNDS):

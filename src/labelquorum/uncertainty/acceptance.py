@@ -61,7 +61,7 @@ def _risk_of_each(sizes: tuple[int, ...], level: float) -> float:
     width = int(binom.ppf(RISK, sizes[-1], 1 - level)) + 1  # with more errors, no sample passes
     added = [
         binom.pmf(np.arange(min(step + 1, width)), step, 1 - level)
-        for step in np.diff(sizes, prepend=0)
+        for step in map(int, np.diff(sizes, prepend=0))
     ]
 
     def chance_that_any_passes(risk: float) -> float:

@@ -8,7 +8,7 @@ catch-all is taken to be right.
 
 import numpy as np
 from scipy.optimize import brentq, minimize
-from scipy.special import expit, log_expit, logsumexp
+from scipy.special import expit, log_expit, logit, logsumexp
 
 from labelquorum.data.votes import Votes
 
@@ -63,5 +63,8 @@ def _share_missed(scores: np.ndarray, fired: np.ndarray) -> float:
         return -likelihood - TRUSTED_FIRINGS * log_ceiling
 
     bounds = [(0, MAX_LOG_ODDS), (-MAX_LOG_ODDS, MAX_LOG_ODDS), (np.log(fired.mean()), -1e-6)]
-    ceiling = np.exp(minimize(cost, [2, 0, np.log(fired.mean()) / 4], bounds=bounds).x[2])
+    # From one start alone, the search may settle on a ceiling that holds for every item.
+    starts = [[2, 0, np.log(fired.mean()) / 4], [0, logit(fired.mean()), -1e-6]]
+    best = min((minimize(cost, start, bounds=bounds) for start in starts), key=lambda fit: fit.fun)
+    ceiling = np.exp(best.x[2])
     return float(fired.sum() * (1 / ceiling - 1) / (~fired).sum())

@@ -57,7 +57,7 @@ class LabelFit:
         size = BLOCK_CELLS // max(self.views.features.shape[1], self.classifier.shape[1], 256)
         return [rest[first : first + size] for first in range(0, len(rest), size)]
 
-    def probabilities(self, votes: Votes, rows: np.ndarray) -> np.ndarray:
+    def probabilities(self, votes: Votes, rows: np.ndarray, /) -> np.ndarray:
         """Return the out-of-sample probabilities of fitted `rows`, given `votes` on all items."""
         found, sampled = np.zeros_like(self.classifier), self.sample.rows
         found[sampled] = self.model.settle(self.sample.views, self.scores, votes.of_items(sampled))

@@ -142,11 +142,11 @@ def _novelty(
     rows = np.r_[golden, rest[sample_rows(len(rest), size - len(golden), sample.seed)]]
     # Only gold for every class, with no votes beside it, marks out where the classes lie.
     marks_classes = len(np.unique(sample.gold[golden])) == n_classes and not len(own.item)
-    has_names = featurizer.names is not None and featurizer.has_embeddings
+    names = featurizer.names if featurizer.has_embeddings else None
     return Novelty(
         featurizer.points(sample.views.features[rows]),
         labels[rows],
         featurizer.has_embeddings,
-        featurizer.points(featurizer.names) if has_names else None,
+        None if names is None else featurizer.points(names),
         np.arange(len(golden)) if marks_classes and len(golden) > 2 else None,
     )
