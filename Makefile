@@ -1,6 +1,8 @@
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Two files at a time, each on one thread. More threads than cores would wait for each other.
+TEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install run test test-slow lint ui gpu
 install: $(INSTALLED)
@@ -16,10 +18,10 @@ run: $(INSTALLED)
 	$(BIN)/kedro run --params holdout=0.25
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(TEST)
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(TEST) -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -32,6 +34,8 @@ ui: $(INSTALLED)
 
 # For a GPU host that has only torch, NumPy, SciPy, scikit-learn, pandas, pytest and the build's tools:
 # pybind11, ninja and nvcc.
+# Its Python may be as old as 3.12.
+gpu: PYTHON = python3
 gpu: export PYTHONPATH := src
 gpu:
 	$(PYTHON) setup.py --quiet build_ext --inplace

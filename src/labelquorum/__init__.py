@@ -9,6 +9,10 @@ os.environ.setdefault("KEDRO_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# The Hub's client overflows on a time-out of over 24 days, which people set to mean none.
+for _name in {"HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"} & set(os.environ):
+    if os.environ[_name].isdecimal():
+        os.environ[_name] = str(min(int(os.environ[_name]), 2_000_000))
 
 __all__ = ["QuorumClassifier"]
 

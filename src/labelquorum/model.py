@@ -63,7 +63,7 @@ class Model:
         return are_named([n for k, n in enumerate(self.classes) if not other or k != other.place])
 
     @classmethod
-    def load(cls, location: str | Path) -> "Model":
+    def load(cls, location: str | Path) -> Model:
         """Load from a run's `out`, a version in it, or the model folder itself, as a path or a
         URL."""
         folder = local(Runs(str(location)).latest("model") or location)

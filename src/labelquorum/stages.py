@@ -318,9 +318,7 @@ class Fit:
             self.results |= stage.run(inputs, self.parameters)
         return self.results[name]
 
-    def variant(
-        self, parameters: Parameters, keep: Iterable[str] = SHARED, **results: Any
-    ) -> "Fit":
+    def variant(self, parameters: Parameters, keep: Iterable[str] = SHARED, **results: Any) -> Fit:
         """Return a fit with other parameters, which takes over the results in `keep`."""
         kept = {name: self[name] for name in keep}
         return Fit(parameters, self["items"], self["opinions"], **kept | results)

@@ -37,7 +37,7 @@ def label_studio_nested():
         {
             "id": item + 1,
             "data": {"text": TEXTS[item]},
-            "annotations": list(map(annotation, rows.who, rows.answer)),
+            "annotations": list(map(annotation, rows.who, rows.answer, strict=True)),
         }
         for item, rows in ROWS.groupby("item")
     ]

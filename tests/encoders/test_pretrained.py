@@ -211,3 +211,10 @@ def test_the_prompt_is_applied_and_belongs_to_the_stored_model(tiny_bert, tmp_pa
 def test_bare_names_are_read_as_the_library_reads_them():
     assert _full_name("bert-base-uncased") == "bert-base-uncased"
     assert _full_name("all-mpnet-base-v2") == "sentence-transformers/all-mpnet-base-v2"
+
+
+def test_a_time_out_that_means_none_does_not_overflow():
+    script = "import labelquorum, huggingface_hub.constants as c; print(c.HF_HUB_ETAG_TIMEOUT)"
+    endless = os.environ | {"HF_HUB_ETAG_TIMEOUT": str(10**10)}
+    seconds = int(subprocess.check_output([sys.executable, "-c", script], env=endless))
+    assert 24 * 3600 < seconds < 2**31 / 1000

@@ -3,7 +3,7 @@ import pytest
 from planted import flipped, matched_accuracy
 
 from labelquorum.common.geometry import one_hot
-from labelquorum.sources.align import align
+from labelquorum.sources.align import align, merged_by_gold
 
 
 def scrambled(labels, seed):
@@ -42,3 +42,11 @@ def test_an_anchor_names_the_clusters():
     truth = np.repeat([0, 1, 2], [100, 200, 300])
     anchor = one_hot(np.where(np.arange(600) % 100 == 0, truth, -1), 3)
     assert np.array_equal(align({"a": scrambled(truth, 4)}, 3, anchor)["a"].argmax(1), truth)
+
+
+def test_gold_gives_a_large_class_all_its_clusters():
+    clusters = np.eye(3)[np.repeat([0, 1, 2], 10)]
+    gold = np.zeros((30, 3))
+    gold[[0, 1, 2, 10, 11, 12, 20, 21], 0] = gold[22, 2] = 1
+    merged = merged_by_gold({"one": clusters}, gold)["one"]
+    assert merged.argmax(1).tolist() == [0] * 20 + [2] * 10

@@ -94,7 +94,7 @@ def test_bounds_and_the_pessimistic_loss_equal_a_linear_programme(form):
     events, logits = torch.tensor(rng.random((N, C)) < 0.5), torch.tensor(rng.normal(size=(N, C)))
 
     def solved(values):
-        return np.array(list(map(largest, np.asarray(values, float), systems)))
+        return np.array(list(map(largest, np.asarray(values, float), systems, strict=True)))
 
     assert labels.upper_probability(events).numpy() == pytest.approx(solved(events), abs=1e-6)
     assert labels.lower_probability(events).numpy() == pytest.approx(
@@ -105,7 +105,7 @@ def test_bounds_and_the_pessimistic_loss_equal_a_linear_programme(form):
     )
     possible = np.stack([solved(np.tile(row, (N, 1))) for row in EYE], 1) > 1e-9
     assert np.array_equal(labels.support(), possible)
-    assert all(map(is_member, labels.centre().numpy(), systems))
+    assert all(map(is_member, labels.centre().numpy(), systems, strict=True))
 
 
 def test_the_optimistic_loss_is_zero_inside_and_has_the_right_gradient(form):
@@ -119,7 +119,7 @@ def test_the_optimistic_loss_is_zero_inside_and_has_the_right_gradient(form):
 def test_certain_and_wrong_predictions_give_finite_losses(form):
     labels, systems = form(np.random.default_rng(2))
     logits = 500 * F.one_hot(torch.arange(N) % C).double().requires_grad_()
-    assert all(map(is_member, labels.project(logits.softmax(1)).numpy(), systems))
+    assert all(map(is_member, labels.project(logits.softmax(1)).numpy(), systems, strict=True))
     for loss in (optimistic, pessimistic, averaged):
         assert torch.autograd.grad(loss(logits, labels), logits)[0].isfinite().all()
 

@@ -4,13 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from labelquorum.errors import InputError, import_extra, one_line
-
-S = TypeVar("S")
-T = TypeVar("T")
-R = TypeVar("R")
 
 PATIENCE = 60  # seconds to wait for a first worker
 
@@ -40,7 +36,7 @@ def connected(scheduler: str | None, device: str = "auto") -> Iterator[None]:
             _clients.remove((client, device))
 
 
-def spread(function: Callable[[S, T], R], shared: S, parts: Iterable[T]) -> Iterator[R]:
+def spread[S, T, R](function: Callable[[S, T], R], shared: S, parts: Iterable[T]) -> Iterator[R]:
     """Yield `function(shared, part)` for each part in order, with only a few parts in memory.
 
     The scheduler keeps each task's arguments, so the work of a worker that dies is done again.

@@ -140,7 +140,8 @@ def _cover(points: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     near = np.c_[np.arange(len(points)), others]
     distances = np.stack([np.square(points[column] - points).sum(1) for column in near.T], 1)
     likeness = np.exp(-distances / (np.median(distances[:, : NEIGHBOURS // 2]) + 1e-12))
-    covered, picks = np.zeros(len(points)), []
+    covered = np.zeros(len(points))
+    picks: list[int] = []
 
     def gain(point: int) -> float:
         return float((likeness[point] - covered[near[point]]).clip(0) @ weights[near[point]])

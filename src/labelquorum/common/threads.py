@@ -2,15 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
-S = TypeVar("S")
-T = TypeVar("T")
 
-
-def side_by_side(work: Callable[[S], T], batches: Sequence[S]) -> list[T]:
+def side_by_side[S, T](work: Callable[[S], T], batches: Sequence[S]) -> list[T]:
     """Run `work` on each batch, on PyTorch's threads. Autocast and inference mode do not carry
     over."""
     threads = torch.get_num_threads()

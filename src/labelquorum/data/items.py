@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,9 @@ import scipy.sparse as sp
 
 from labelquorum.errors import InputError, refuse
 
-Matrix: TypeAlias = np.ndarray | sp.csr_array
+type Matrix = np.ndarray | sp.csr_array
 Image = bytes | str  # a file's content, or its absolute path
-Roles: TypeAlias = dict[str, list[str]]
+type Roles = dict[str, list[str]]
 
 WIDE = 32  # from this many columns on, direction says more than length
 BOOLEANS = dict.fromkeys(["true", "yes", "t", "y", "1"], "true")

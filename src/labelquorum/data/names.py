@@ -29,7 +29,7 @@ def as_text(value: Any) -> str | None:
     """Return a cell as text, so that 1, 1.0 and " 1" agree across formats. None if it is empty."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return None
-    if isinstance(value, float | np.floating) and value.is_integer():
+    if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     text = str(value).strip()
     if FORMULA.match(text):  # drop the apostrophe that keeps it text in a spreadsheet

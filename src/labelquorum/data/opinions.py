@@ -44,7 +44,7 @@ class Opinions:
     @property
     def is_asked_for(self) -> bool:
         """Whether reviews chose the gold, and their reviewer answered most of what they asked."""
-        return self.round > 0 and 4 * len(self.passed_over) < (self.answers >= 0).sum()
+        return self.round > 0 and 4 * len(self.passed_over) < int((self.answers >= 0).sum())
 
     def evidence(self, votes: Votes, held_out: np.ndarray) -> Evidence:
         """Return what trains, with `votes` in place of the user's own."""

@@ -48,7 +48,7 @@ class Pretrained:
     prompt: str | None = None  # goes before each text, in place of the model's default
 
     @classmethod
-    def find(cls, name: str, extra: str) -> "Pretrained":
+    def find(cls, name: str, extra: str) -> Pretrained:
         """Look up a folder or a name on the Hub. `extra` is "text", "images" or "hf"."""
         folder = Path(name).expanduser()
         if folder.is_dir():

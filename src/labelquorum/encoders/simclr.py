@@ -34,7 +34,7 @@ class Residual(nn.Module):
 
 
 def backbone() -> nn.Sequential:
-    blocks = map(Residual, WIDTHS, WIDTHS[1:])
+    blocks = map(Residual, WIDTHS, WIDTHS[1:], strict=False)
     return nn.Sequential(
         nn.Conv2d(3, WIDTHS[0], 3, padding=1),
         nn.ReLU(),

@@ -29,7 +29,7 @@ class Splitter:
     compounds: list[str]
 
     @classmethod
-    def fit(cls, texts: Iterable[str], stop_words: frozenset[str]) -> "Splitter":
+    def fit(cls, texts: Iterable[str], stop_words: frozenset[str]) -> Splitter:
         singles, pairs = Counter[str](), Counter[tuple[str, str]]()
         for text in {text for text in texts if not text.isascii()}:
             for run in UNSPACED.findall(_normalised(text)):

@@ -69,7 +69,7 @@ class TableEncoder:
     @classmethod
     def fit(
         cls, items: Items, main: np.ndarray | None, labels: np.ndarray | None
-    ) -> "TableEncoder | None":
+    ) -> TableEncoder | None:
         """Fit on the visible items. Return None if no column says anything.
 
         `main` holds the features of the texts or vectors that the columns stand beside, and

@@ -28,7 +28,7 @@ class Scaling:
     gain: np.ndarray  # (D,) 0 for a constant column
 
     @classmethod
-    def fit(cls, vectors: np.ndarray) -> "Scaling":
+    def fit(cls, vectors: np.ndarray) -> Scaling:
         centre = vectors.mean(0, np.float64)
         ranges = vectors.max(0).astype(np.float64) - vectors.min(0)
         blocks = np.array_split(vectors, len(vectors) // 256 + 1)  # that stay in the cache
@@ -56,7 +56,7 @@ class Projection:
     centre: np.ndarray  # (D,)
 
     @classmethod
-    def fit(cls, counts: sp.csr_array, width: int) -> "Projection":
+    def fit(cls, counts: sp.csr_array, width: int) -> Projection:
         holders = np.asarray((counts != 0).sum(0))
         idf = (1 + np.log((1 + counts.shape[0]) / (1 + holders))).astype(np.float32)
         weighted = _tf_idf(counts, idf)

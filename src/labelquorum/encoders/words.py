@@ -24,7 +24,7 @@ class Words:
     splitter: Splitter | None = None  # formats 1 to 3 have none, and split as scikit-learn does
 
     @classmethod
-    def fit(cls, texts: list[str], languages: Languages) -> "Words | None":
+    def fit(cls, texts: list[str], languages: Languages) -> Words | None:
         """Fit on the texts. Return None where too few words recur to say anything."""
         texts = [texts[row] for row in sample_rows(len(texts), 100_000)]
         left_out = stop_words(languages)

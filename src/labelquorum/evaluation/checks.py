@@ -18,7 +18,7 @@ class Checks:
     @classmethod
     def of(
         cls, labels: np.ndarray, opinions: Opinions, truth: np.ndarray, held_out: np.ndarray
-    ) -> "Checks":
+    ) -> Checks:
         """Check the model's (N,) `labels` on the rows of the accuracy that a summary leads with.
 
         Those are the fitted items with a truth, with their answers in place. Without any, they are

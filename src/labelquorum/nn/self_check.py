@@ -29,7 +29,7 @@ def check_training(card: str) -> None:
     with torch.enable_grad():
         for seed, what in enumerate(["the kernel", "a step replayed from a CUDA graph"]):
             rows = np.roll(np.arange(len(logits)), seed)
-            chosen = logits[rows].requires_grad_()
+            chosen = logits[rows.tolist()].requires_grad_()
             losses = reference.gumbel_peer_loss(chosen, votes, *draws(seed, SHAPE), **SETTINGS)
             found = replay(step, rows, seed, phase="check")
             for name, expected in _summary(losses, chosen).items():

@@ -26,7 +26,7 @@ def recorded_parameters(folder: Path | None) -> dict[str, Any]:
         return {}
     try:
         return json.loads((folder / "metrics.json").read_text())["run"]["parameters"]
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return {}
 
 

@@ -125,7 +125,7 @@ class ReusingRunner(AbstractRunner):
                 made_by, expected = record["outputs"][name]
                 if self.digest(Path(self.catalog[name]._get_versioned_path(made_by))) != expected:
                     return False
-        except (OSError, ValueError, KeyError, InputError):
+        except OSError, ValueError, KeyError, InputError:
             return False
         for name in node.outputs:
             dataset = self.catalog[name]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -37,7 +36,7 @@ from labelquorum.storage.given import COLUMNS_GIVEN
 from labelquorum.storage.runs import Runs
 from labelquorum.uncertainty.conformal import labels_needed
 
-Declared: TypeAlias = int | list[str] | None  # the count or the names of the classes
+type Declared = int | list[str] | None  # the count or the names of the classes
 
 NO_LABELS = NO_VOTES.rename(columns={"source": "use"})
 SHARE_ASIDE, MOST_ASIDE = 0.05, 500  # of the items with candidates, to calibrate

@@ -38,7 +38,7 @@ def held_out(folder: Folder, items: Items) -> np.ndarray:
     for group in np.argsort(turns[firsts]):
         # A group is taken if that brings the count nearer to the one that is wanted.
         if sizes[group] < 2 * room and sizes[group] < len(items):
-            chosen[group], room = True, room - sizes[group]
+            chosen[group], room = True, room - int(sizes[group])
         if room <= 0:
             break
     if not chosen.any():

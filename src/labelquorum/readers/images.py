@@ -64,7 +64,7 @@ def as_images(cells: pd.Series, ids: Sequence[object], folder: Path, where: str)
         )
         try:
             open_image(images[-1], side=16)
-        except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError):
+        except OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError:
             unreadable.append(cell if isinstance(cell, str) else f"id {ids[row]}")
     refuse(unreadable, where, f"images are missing, damaged or over {MAX_PIXELS:,} pixels")
     return images

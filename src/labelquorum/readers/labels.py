@@ -26,7 +26,7 @@ def as_labels(cells: pd.Series) -> pd.Series:
     """Return the cells as categorical text. A list of one label is that label."""
     try:
         codes, distinct = pd.factorize(cells)
-    except (TypeError, NotImplementedError):  # lists have no hash
+    except TypeError, NotImplementedError:  # lists have no hash
         codes, distinct = pd.factorize(cells.astype(object).map(_label_of))
     labels = pd.Categorical(pd.array([*map(_label_of, distinct), None], object))
     return pd.Series(labels[codes], cells.index)

@@ -21,7 +21,7 @@ class Original:
     @classmethod
     def of(
         cls, path: Path | None, dialect: Dialect, item_of_row: np.ndarray | None = None
-    ) -> "Original":
+    ) -> Original:
         """Keep the file at `path` if it is CSV, TSV or xlsx, and nothing otherwise."""
         if path and path.is_file() and suffix_of(path) in (*DELIMITED, ".xlsx"):
             return cls(suffix_of(path), np.fromfile(path, np.uint8), dialect, item_of_row)

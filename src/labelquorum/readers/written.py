@@ -38,7 +38,7 @@ def _distinct(columns: list[pd.Series]) -> list[Any]:
 
 
 def _is_whole(label: Any) -> bool:
-    return isinstance(label, float | np.floating) and label.is_integer()
+    return isinstance(label, float | np.floating) and float(label).is_integer()
 
 
 def as_written(classes: list[str], labels: list[Any]) -> np.ndarray:

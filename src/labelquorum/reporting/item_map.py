@@ -39,7 +39,7 @@ class ItemMap:
     regions: list[Region]
 
     @classmethod
-    def of(cls, points: pd.DataFrame, names: list[str]) -> "ItemMap":
+    def of(cls, points: pd.DataFrame, names: list[str]) -> ItemMap:
         """Scale the result of `lay_out` to a page, and name the largest classes first."""
         height, font_size = (520, 14) if len(names) <= 20 else (680, 12)
         if len(names) > 60:

@@ -19,7 +19,7 @@ class Ranking:
     measure: str  # "accuracy" against the truth, "estimated accuracy" or mere "agreement"
 
     @classmethod
-    def of(cls, sources: pd.DataFrame, scores: dict[str, Any]) -> "Ranking":
+    def of(cls, sources: pd.DataFrame, scores: dict[str, Any]) -> Ranking:
         by_truth, n_fitted = scores.get("fitted", {}).get("sources"), scores["fitted_items"]
         table = sources.assign(votes=(sources["coverage"] * n_fitted).round().astype(int))
         judged = table["votes"]

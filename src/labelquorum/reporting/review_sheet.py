@@ -32,7 +32,7 @@ def review_workbook(review: pd.DataFrame, shown: Shown, classes: dict[str, str])
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})
         heading = book.add_format({"bold": True, "bottom": 1})
         plain = {"text_wrap": True, "valign": "top"}
-        styles = {
+        styles: dict[str, dict[str, Any]] = {
             "label": {
                 "num_format": "@",
                 "bg_color": "#FFF6D5",

@@ -29,7 +29,7 @@ def last_round(runs: Runs, ids: pd.Series, opinions: Opinions) -> dict[str, Any]
         metrics = json.loads(local(places[0]).read_text())
         before, answers = metrics["progress"], metrics["acceptance"]["answers"]
         labels = pd.read_parquet(local(places[1]), columns=["id", "label", "origin"])
-    except (OSError, ValueError, KeyError):  # an earlier release wrote them, or someone edited them
+    except OSError, ValueError, KeyError:  # an earlier release wrote them, or someone edited them
         return {}
     added = int((opinions.answers >= 0).sum()) - answers
     if added < 0 or not as_texts(labels["id"]).equals(as_texts(ids)):

@@ -31,7 +31,7 @@ class Rehearsal:
         opinions: Opinions,
         quorum: Quorum,
         out_of_sample: Callable[[Votes, np.ndarray], np.ndarray],
-    ) -> "Rehearsal":
+    ) -> Rehearsal:
         rules = opinions.votes.from_sources(sorted(rule.name for rule in opinions.rules))
         votes = rules.join(quorum.as_new) if quorum.as_new else rules
         return cls(model, items, features, votes, out_of_sample)

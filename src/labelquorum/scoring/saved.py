@@ -39,7 +39,7 @@ class EstimatorState:
     shares: dict[str, list[Any]] | None = None
 
     @classmethod
-    def of(cls, estimator: Any, classes: np.ndarray) -> "EstimatorState":
+    def of(cls, estimator: Any, classes: np.ndarray) -> EstimatorState:
         parameters, fitted = estimator.get_params(), vars(estimator)
         if isinstance(parameters["classes"], Mapping):  # JSON would turn integer keys into text
             parameters["classes"] = {"pairs": list(parameters["classes"].items())}

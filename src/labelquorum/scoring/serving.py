@@ -68,5 +68,5 @@ def _decoded(cell: Any) -> bytes:
         return cell
     try:
         return base64.b64decode("".join(cell.split()), validate=True)
-    except (binascii.Error, AttributeError):
+    except binascii.Error, AttributeError:
         raise InputError("request: an image must be bytes or base64") from None

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from labelquorum.common.geometry import one_hot, shares
 
-CONVINCING_GOLD = 2  # labels of one class in a cluster
+CONVINCING_GOLD = 3  # labels of another class in a cluster, for each of its own and one more
 
 
 def match(clusters: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -48,17 +48,15 @@ def align(
     return {name: shares(match(clusters, consensus)) for name, clusters in sources.items()}
 
 
-def merged_by_gold(
-    aligned: dict[str, np.ndarray], gold: np.ndarray, is_unnamed: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Give each cluster that is left without a name to the class that its (N, C) `gold` shows.
+def merged_by_gold(aligned: dict[str, np.ndarray], gold: np.ndarray) -> dict[str, np.ndarray]:
+    """Give each cluster to the class that its (N, C) `gold` clearly shows, if that is another.
 
-    Clusters and classes were paired one to one, but a class may have several.
+    Clusters and classes were paired one to one, but a large class may fill several clusters.
     """
     if not aligned:
         return aligned
     n_classes = gold.shape[1]
     seen = one_hot(np.sum([*aligned.values()], axis=0).argmax(1), n_classes).T @ gold
-    is_piece = is_unnamed & ~gold.any(0) & (seen.max(1) >= CONVINCING_GOLD)
+    is_piece = seen.max(1) >= CONVINCING_GOLD * (seen.diagonal() + 1)
     target = one_hot(np.where(is_piece, seen.argmax(1), np.arange(n_classes)), n_classes)
     return {name: votes @ target for name, votes in aligned.items()}

@@ -37,7 +37,7 @@ class Answers:
             column, is_named = as_column(
                 name, answer, self.corpus, may_be_named, self.unknown_votes
             )
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except Exception as error:
             self.dropped[name] = f"failed with {type(error).__name__}: {one_line(error)}"

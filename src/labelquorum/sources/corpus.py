@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,8 +12,6 @@ import torch
 from labelquorum.common import geometry
 from labelquorum.common.seeds import derive_seed, seeded
 from labelquorum.data.items import Image
-
-T = TypeVar("T")
 
 NEIGHBOURS = 10
 CONTENT_SHARE = 0.05  # of a graph's diffusion that follows like attributes instead of edges
@@ -45,7 +43,7 @@ class Corpus:
     def n_classes(self) -> int:
         return len(self.classes)
 
-    def once(self, make: Callable[["Corpus"], T], name: str | None = None) -> T:
+    def once[T](self, make: Callable[[Corpus], T], name: str | None = None) -> T:
         """Return `make(self)`, remembered, and seeded the same whoever asks for it first."""
         if make not in self._made:
             with seeded(derive_seed(self.seed, name or make.__name__), self.device):

@@ -65,7 +65,7 @@ def collect_votes(
         answers.ask(name, chosen[name])
     aligned = _aligned(answers, anchor + GOLD_VOTES * gold if named_by_gold else anchor)
     if named_by_gold:
-        aligned = merged_by_gold(aligned, gold, np.array([*map(is_unnamed, corpus.classes)]))
+        aligned = merged_by_gold(aligned, gold)
     dropped = answers.dropped
     if "names" in answers.named and "default" in sources:
         unasked = sorted(set(aligned) - set(sources))

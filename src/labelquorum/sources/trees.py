@@ -28,7 +28,7 @@ def agglomeration(corpus: Corpus) -> np.ndarray:
     while lacking > 0 and count < len(rows):
         count += max(lacking, count // 10)
         branches = fcluster(tree, count, "maxclust") - 1
-        lacking = wanted - (np.bincount(branches) >= STRAY * len(rows) / wanted).sum()
+        lacking = wanted - int((np.bincount(branches) >= STRAY * len(rows) / wanted).sum())
     return _carried(points, rows, branches, wanted)
 
 

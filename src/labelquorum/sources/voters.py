@@ -106,7 +106,7 @@ def _column(name: str, vote: Callable[[Corpus], Any], corpus: Corpus) -> np.ndar
         return silence
     try:
         column, is_named = as_column(name, corpus.once(vote, name), corpus, True, "abstain")
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         log.warning("Source %s fails on new items, and is silent: %s", name, one_line(error))

@@ -12,16 +12,12 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import platformdirs
 
 from labelquorum.common.cluster import spread
 from labelquorum.common.progress import track
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 TABLE = "checked_vectors"
 DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
@@ -45,7 +41,7 @@ def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="labelquorum-")
 
 
-def cached(
+def cached[T, S](
     model: str,
     inputs: Sequence[T],
     content: Callable[[T], bytes],

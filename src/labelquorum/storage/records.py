@@ -9,15 +9,13 @@ import json
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from pydantic import ConfigDict, TypeAdapter
 from safetensors.numpy import save_file
 from safetensors.torch import load_file
-
-T = TypeVar("T")
 
 FIELDS, ARRAYS = "fields.json", "arrays.safetensors"
 CHECKSUM, PLACEHOLDER = "$sha256", "$array"
@@ -51,7 +49,7 @@ def save_record(record: Any, folder: Path, *, checksum: bool = True) -> None:
     (folder / ARRAYS).chmod((folder / FIELDS).stat().st_mode)  # safetensors leaves it private
 
 
-def load_record(kind: type[T], folder: Path) -> T:
+def load_record[T](kind: type[T], folder: Path) -> T:
     """Read a record, or raise ValueError if it does not match its checksum.
 
     The arrays are mapped, so they take memory only as they are used.

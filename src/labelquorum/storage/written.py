@@ -59,7 +59,7 @@ def is_untouched(run: Path, name: str) -> bool:
         if copies and name != "metrics.json":
             return name in copies and digest(copies[name]) == digest(run / name)
         return bool(GENERATED.fullmatch(name)) or is_blank_review(run / name)
-    except (OSError, ValueError):  # with no evidence either way, the file counts as a person's
+    except OSError, ValueError:  # with no evidence either way, the file counts as a person's
         return False
 
 
@@ -70,7 +70,7 @@ def is_blank_review(path: Path) -> bool:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             return all(row["label"] == "" for row in csv.DictReader(file))
-    except (KeyError, ValueError, csv.Error):  # a spreadsheet has saved it in its own way
+    except KeyError, ValueError, csv.Error:  # a spreadsheet has saved it in its own way
         return False
 
 

@@ -28,7 +28,7 @@ class Forest:
         trees: RandomForestClassifier | ExtraTreesClassifier,
         columns: np.ndarray,
         targets: np.ndarray,
-    ) -> tuple["Forest", np.ndarray]:
+    ) -> tuple[Forest, np.ndarray]:
         """Fit `trees` to the likeliest classes. Also return each example's out-of-bag scores."""
         trees.fit(columns, targets.argmax(1))
         parts = [estimator.tree_ for estimator in trees.estimators_]

@@ -35,7 +35,7 @@ class Correction:
     offset: float
 
     @classmethod
-    def fit(cls, measures: np.ndarray, rows: np.ndarray, is_other: np.ndarray) -> "Correction":
+    def fit(cls, measures: np.ndarray, rows: np.ndarray, is_other: np.ndarray) -> Correction:
         """Fit to the gold `rows` of the (n, K) `measures`, of which the first is the log-odds."""
         centre, spread = measures[rows].mean(0), measures[rows].std(0) + 0.01
         inputs = np.c_[(measures[rows] - centre) / spread, np.ones(len(rows))]
@@ -65,7 +65,7 @@ class OtherClass:
     correction: Correction | None = None
 
     @classmethod
-    def fit(cls, place: int, sample: Sample, probabilities: np.ndarray) -> "OtherClass":
+    def fit(cls, place: int, sample: Sample, probabilities: np.ndarray) -> OtherClass:
         """Fit on the sample, given the label model's out-of-sample (n, C) `probabilities`."""
         own, gold = sample.votes.without(sample.quorum.inferred), sample.gold
         in_class, is_other = (gold >= 0) & (gold != place), gold == place

@@ -22,7 +22,7 @@ class Ridge:
     @classmethod
     def fit(
         cls, view: str, examples: np.ndarray, targets: np.ndarray, noise: float
-    ) -> tuple["Ridge", np.ndarray]:
+    ) -> tuple[Ridge, np.ndarray]:
         """Fit to (n, C) class probabilities. Also return each example's leave-one-out scores."""
         scale = 2 * float(examples.var(0).sum()) or 1.0
         coefficients, left_out = _solve(_kernel(examples, examples, scale), targets, noise)
@@ -47,7 +47,7 @@ class SparseRidge:
     @classmethod
     def fit(
         cls, view: str, counts: sp.csr_array, rows: np.ndarray, targets: np.ndarray, noise: float
-    ) -> tuple["SparseRidge", np.ndarray]:
+    ) -> tuple[SparseRidge, np.ndarray]:
         """Fit as `Ridge` does, on `rows`. All the `counts` show how rare each term is."""
         holders = np.bincount(counts.indices, minlength=counts.shape[1])
         idf = np.where(holders > 1, 1 + np.log(counts.shape[0] / holders.clip(1)), 0).astype("f4")

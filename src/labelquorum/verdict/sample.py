@@ -35,7 +35,7 @@ class Sample:
         gold: np.ndarray,
         likeness: np.ndarray | None,
         seed: int,
-    ) -> "Sample":
+    ) -> Sample:
         """Draw gold first, then voted items, then others. The arguments describe all items."""
         size = int(np.clip(MAX_CELLS // classifier.shape[1], MAX_GOLD, MAX_ITEMS))
         eligible = ~views.items.held_out

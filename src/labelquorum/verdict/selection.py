@@ -29,17 +29,17 @@ class Examples:
     is_gold: np.ndarray  # (n,)
 
     @classmethod
-    def of_gold(cls, rows: np.ndarray, targets: np.ndarray, possible: np.ndarray) -> "Examples":
+    def of_gold(cls, rows: np.ndarray, targets: np.ndarray, possible: np.ndarray) -> Examples:
         """Leave out a class's only label, which no voice can know once it is left out."""
         sizes = targets @ targets.sum(0)
         importance = sizes**-BALANCE / np.mean(sizes**-BALANCE)
         everywhere = np.tile(possible, (len(rows), 1))
         return cls(rows, targets, importance, everywhere, sizes > 0).where(sizes > 1)
 
-    def where(self, kept: np.ndarray) -> "Examples":
+    def where(self, kept: np.ndarray) -> Examples:
         return Examples(*(part[kept] for part in vars(self).values()))
 
-    def join(self, other: "Examples") -> "Examples":
+    def join(self, other: Examples) -> Examples:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Examples(*(np.concatenate(pair) for pair in pairs))
 

@@ -26,7 +26,7 @@ class Views:
     def __len__(self) -> int:
         return len(self.features)
 
-    def take(self, rows: np.ndarray) -> "Views":
+    def take(self, rows: np.ndarray) -> Views:
         items = self.items
         if not self.featurizer.has_narrow_vectors:  # which no view reads, and which may be large
             items = replace(items, vectors=None)

@@ -143,7 +143,7 @@ class Endpoint:
             )
             choice = completion["choices"][0]
             return choice | {"message": dict(choice["message"] or {})}
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             shown = self._without_key(response.text)
             raise UnansweredError(f"the reply is no chat completion: {shown}") from None
 

@@ -22,7 +22,7 @@ class Panel:
     @contextmanager
     def open(
         cls, questions: Mapping[str, Question], n_classes: int, settings: LlmSettings
-    ) -> Iterator["Panel"]:
+    ) -> Iterator[Panel]:
         with ExitStack() as held:
             chats = [Chat(name, question, settings) for name, question in questions.items()]
             yield cls([held.enter_context(closing(chat)) for chat in chats], n_classes)

@@ -42,7 +42,7 @@ def read_reply(choice: dict[str, Any], classes: list[str]) -> Reply:
         return Reply(NO_CLASS)
     try:
         vote = _soft_vote(choice["logprobs"]["content"], classes, chosen)
-    except (LookupError, TypeError, ValueError, AttributeError):  # it has none, or unusable ones
+    except LookupError, TypeError, ValueError, AttributeError:  # it has none, or unusable ones
         return Reply(VOTED, [chosen], [1.0])
     return Reply(VOTED, np.flatnonzero(vote).tolist(), vote[vote > 0].tolist())
 
@@ -56,7 +56,7 @@ def _possible_labels(content: str) -> list[str]:
     fenced = FENCED.fullmatch(content)
     try:
         label = json.loads(fenced[1] if fenced else content)["label"]
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except ValueError, TypeError, KeyError, RecursionError:
         return [content, content.strip("\"'*.")]
     return [as_text(label) or ""] if isinstance(label, str | int | float) else []
 
