@@ -1,6 +1,9 @@
 """Tiny untrained models of each family, against what their own library makes of them."""
 
 import io
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np

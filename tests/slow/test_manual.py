@@ -38,11 +38,9 @@ def test_the_readmes_commands(tmp_path):
     pd.DataFrame({"body": ["a rocket in orbit"]}).to_csv(tmp_path / "new_posts.csv", index=False)
     commands = [line for block in blocks("README.md", "sh") for line in block.splitlines()]
     for command in (command for command in commands if not command.startswith("make")):
-        if "reviewed.csv" in command:
-            review = pd.read_csv(tmp_path / "results/latest/review.csv")
-            review.assign(label=names[truth[review.id]].to_numpy()).to_csv(
-                tmp_path / "reviewed.csv"
-            )
+        if "--gold results" in command:
+            review = pd.read_excel(sheet := tmp_path / "results/latest/review.xlsx")
+            review.assign(label=names[truth[review.id]].to_numpy()).to_excel(sheet, index=False)
         path = {"PATH": f"{BIN}:{os.environ['PATH']}"}
         subprocess.run(command, shell=True, cwd=tmp_path, env=os.environ | path, check=True)
     scored = pd.read_csv(tmp_path / "scored/latest/labels.csv")
@@ -70,7 +68,7 @@ def test_the_guides_commands(tmp_path):
         )  # stray words mislead the rules
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/uncertainty.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/uncertainty.md", "docs/review.md"])
 def test_python_examples(page):
     given = """
 import numpy as np, planted
