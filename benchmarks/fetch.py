@@ -1,12 +1,13 @@
 """Writes the paper's data sets, from their public homes, as a folder in the input format.
 
-pip install -e '.[graphs,text]'
+pip install -e '.[text]'
 python benchmarks/fetch.py FOLDER [--only cora,stl10]
 
 Mind each set's terms: several are for research only. A set that is there already is skipped.
 """
 
 import argparse
+import pickle
 import tarfile
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ import scipy.sparse as sp
 from sklearn.datasets import fetch_20newsgroups
 
 HUB = "hf://datasets"
+PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data"
 SNIPPETS = "https://jwebpro.sourceforge.net/data-web-snippets.tar.gz"
 AMAZON_ROWS = 8000
 
@@ -30,16 +32,23 @@ def write(folder, truth, **columns):
     )
 
 
-def planetoid(name, folder, downloads):
-    from torch_geometric.datasets import Planetoid
+def planetoid(name, folder, _):
+    """Its files are pickles. The test nodes are stored apart, out of order and with gaps."""
 
-    graph = Planetoid(downloads, name)[0]
-    folder.mkdir(parents=True, exist_ok=True)
-    sp.save_npz(folder / "features.npz", sp.csr_array(graph.x.numpy()))
-    pd.DataFrame(graph.edge_index.T.numpy(), columns=["source", "target"]).to_parquet(
-        folder / "edges.parquet"
-    )
-    write(folder, graph.y.tolist())
+    def read(part):
+        with fsspec.open(f"{PLANETOID}/ind.{name.lower()}.{part}") as file:
+            return file.read()
+
+    parts = {
+        part: pickle.loads(read(part), encoding="latin1")
+        for part in ("allx", "ally", "tx", "ty", "graph")
+    }
+    rows = np.r_[np.arange(len(parts["ally"])), list(map(int, read("test.index").split()))]
+    in_order = sp.csr_array((np.ones(len(rows), np.float32), (rows, np.arange(len(rows)))))
+    edges = [(node, other) for node, others in parts["graph"].items() for other in others]
+    write(folder, (in_order @ np.vstack([parts["ally"], parts["ty"]])).argmax(1))
+    sp.save_npz(folder / "features.npz", in_order @ sp.vstack([parts["allx"], parts["tx"]]))
+    pd.DataFrame(edges, columns=["source", "target"]).to_parquet(folder / "edges.parquet")
 
 
 def parquet_files(pattern):

@@ -25,7 +25,7 @@ MEASURES = {
     "music_genre": "accuracy",
     "cifar10n": "accuracy",
 }
-LOGISTIC = [LogisticRegression(C=c, max_iter=300) for c in (0.001, 0.01, 0.1, 1)]
+LOGISTIC = [LogisticRegression(alpha=alpha, max_iter=300) for alpha in (1000, 100, 10, 1)]
 
 
 def peer_labels(features, votes, seed):

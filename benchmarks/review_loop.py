@@ -66,16 +66,7 @@ def worth(job):
         labels = np.where(opinions.answers >= 0, opinions.answers, probabilities.argmax(1))
         labels = pd.Index(np.sort(names)).get_indexer(np.array(opinions.classes)[labels])
         right.append(np.mean(labels == run.truth) if opinions.named else np.nan)
-        sureness = probabilities.max(1)[opinions.answers < 0]
-        promised.append(progress(opinions, sureness, {}))
-        row[f"dbg{_}"] = [
-            round(float(x), 4)
-            for x in (
-                right[-1],
-                sureness.mean(),
-                fit["prediction"].confidence[opinions.answers < 0, 0].mean(),
-            )
-        ]
+        promised.append(progress(opinions, fit["prediction"], {}))
         rows = pd.Index(run.items.ids).get_indexer(fit["review"].id)
         answers.append(Table(fit["review"].assign(id=rows, label=truth[rows]), "review"))
         kept = {result: fit[result] for result in ("featurizer", "embedding")}
@@ -88,9 +79,11 @@ def worth(job):
         for gain, one in zip(np.diff(right), promised, strict=False)
         if not np.isnan(gain)
     ]
-    row["gains as promised"] = np.mean([lower <= gain <= upper for gain, lower, upper in gains])
-    print(row, flush=True)
-    return {k: v for k, v in row.items() if "dbg" not in k}
+    row["gains as promised"] = 100 * np.mean(
+        [lower <= gain <= upper for gain, lower, upper in gains]
+    )
+    row["largest loss in a round"] = 100 * max(0, *(-gain for gain, *_ in gains))
+    return row
 
 
 def random_labels_to_match(run, labels, unseen):

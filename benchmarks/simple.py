@@ -30,7 +30,7 @@ def logistic(run, rows, labels, inputs=None):
     inputs = vectors_of(run) if inputs is None else inputs
     if len(set(labels)) == 1:
         return np.full(inputs.shape[0], labels[0])
-    return LogisticRegression(C=30, max_iter=300).fit(inputs[rows], labels).predict(inputs)
+    return LogisticRegression(alpha=1 / 30, max_iter=300).fit(inputs[rows], labels).predict(inputs)
 
 
 def aggregations(votes):

@@ -35,8 +35,9 @@ def convert(tmp_path):
     return convert
 
 
-def test_planetoid(convert, tmp_path):
-    (raw := tmp_path / "Cora/raw").mkdir(parents=True)
+def test_planetoid(convert, tmp_path, monkeypatch):
+    (raw := tmp_path / "raw").mkdir()
+    monkeypatch.setattr(fetch, "PLANETOID", str(raw))
     x, y = sp.csr_matrix(np.eye(600, dtype=np.float32)), np.eye(3)[np.arange(600) % 3]
     test = [599, 597, 598]  # the test rows are stored out of order
     parts = {"x": x[:9], "y": y[:9], "allx": x[:597], "ally": y[:597], "tx": x[test], "ty": y[test]}

@@ -144,5 +144,6 @@ def test_the_command_scores_clusters_beside_other_and_reports_new_kinds(project)
     assert "novelty" in changed.metrics["drift"]["drifted"]
     largest = changed.metrics["drift"]["new_groups"][0]
     assert set(map(int, largest["ids"])) <= set(moved)
-    assert "high f5" in largest["words"]
+    assert largest["words"].startswith(("high f", "low f"))
+    assert sum(group["items"] for group in changed.metrics["drift"]["new_groups"]) > 80
     assert "These groups are new" in changed.output

@@ -85,7 +85,7 @@ def test_one_command_gathers_every_answer_and_asks_about_no_row_twice(round_of, 
 def test_the_workbook_shows_the_users_columns_as_text_but_not_the_truth(round_of):
     results = round_of("sheet")
     book = openpyxl.load_workbook(results.folder / "review.xlsx")
-    sheet, shown = book["review"], pd.read_excel(results.folder / "review.xlsx")
+    sheet, shown = book["review"], pd.read_excel(results.folder / "review.xlsx", engine="calamine")
     assert shown.id.tolist() == shown.key.tolist() == results.csv("review").id.tolist()
     assert {"f5", "vote", "suggested", "runner_up", "third"} <= set(shown)
     assert "answer" not in shown
@@ -169,7 +169,10 @@ def test_a_scored_batch_sends_what_is_not_accepted_to_review(round_of, project):
     assert 100 < labels.accepted.sum() < len(labels)
     assert set(review.id) == set(labels.id[~labels.accepted])
     assert review.confidence.is_monotonic_increasing
-    assert pd.read_excel(scored.folder / "review.xlsx").key.tolist() == review.id.tolist()
+    assert (
+        pd.read_excel(scored.folder / "review.xlsx", engine="calamine").key.tolist()
+        == review.id.tolist()
+    )
     assert not (project.score("batch.csv", "vouched").folder / "review.csv").exists()
 
 

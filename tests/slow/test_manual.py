@@ -39,7 +39,9 @@ def test_the_readmes_commands(tmp_path):
     commands = [line for block in blocks("README.md", "sh") for line in block.splitlines()]
     for command in (command for command in commands if not command.startswith("make")):
         if "--gold results" in command:
-            review = pd.read_excel(sheet := tmp_path / "results/latest/review.xlsx")
+            review = pd.read_excel(
+                (sheet := tmp_path / "results/latest/review.xlsx"), engine="calamine"
+            )
             review.assign(label=names[truth[review.id]].to_numpy()).to_excel(sheet, index=False)
         path = {"PATH": f"{BIN}:{os.environ['PATH']}"}
         subprocess.run(command, shell=True, cwd=tmp_path, env=os.environ | path, check=True)
@@ -68,7 +70,9 @@ def test_the_guides_commands(tmp_path):
         )  # stray words mislead the rules
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/uncertainty.md", "docs/review.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/uncertainty.md", "docs/review.md"]
+)
 def test_python_examples(page):
     given = """
 import numpy as np, planted

@@ -6,10 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from labelquorum.common.geometry import diffusion
-from labelquorum.errors import import_extra
 from labelquorum.nn.training import Schedule, Step, train
 
 MixIn = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -35,21 +35,16 @@ def fit(
     """
     step_matrix, encoder = diffusion(edges), layer(attributes.shape[1])
     real = torch.from_numpy(step_matrix @ attributes).to(device)
-    corrupted = real
-    library = import_extra("torch_geometric.nn", "graphs")
-    model = library.DeepGraphInfomax(
-        WIDTH,
-        encoder,
-        summary=lambda hidden, *_: hidden.mean(0).sigmoid(),
-        corruption=lambda _: corrupted,
-    ).to(device)
+    discriminator = nn.Linear(WIDTH, WIDTH, bias=False)
+    model = nn.ModuleList([encoder, discriminator]).to(device)
 
     def loss(step: Step) -> dict[str, Tensor]:
-        nonlocal corrupted
+        """Tell real nodes from those with shuffled attributes, by a summary of the graph."""
         shuffled = attributes[torch.randperm(len(attributes)).numpy()]
-        corrupted = torch.from_numpy(step_matrix[step.rows] @ shuffled).to(device)
-        positive, negative, summary = model(real[step.rows])
-        value = model.loss(positive, negative, summary)
+        positive = encoder(real[step.rows])
+        negative = encoder(torch.from_numpy(step_matrix[step.rows] @ shuffled).to(device))
+        summary = discriminator(positive.mean(0).sigmoid())
+        value = F.softplus(-positive @ summary).mean() + F.softplus(negative @ summary).mean()
         return {"loss": mix_in(value, positive, negative) if mix_in else value}
 
     train("DGI", model, loss, len(attributes), SCHEDULE)

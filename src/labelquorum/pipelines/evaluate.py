@@ -96,7 +96,7 @@ def score(
         "acceptance": decisions.acceptance(accept or USUAL_LEVEL) | {"marked": accept is not None},
         "caveats": opinions.caveats,
         "voices": verdict.weights,
-        "progress": progress(opinions, own, last_round),
+        "progress": progress(opinions, prediction, last_round),
         "llm": llm_usage,
         "class_counts": opinions.stable_counts,
         "input": [

@@ -33,7 +33,7 @@ def lay_out_review(
 ) -> bytes:
     folder = Folder(InputOptions(**options))
     shown = read_shown(folder, review["id"], attributes.columns, "image" in items)
-    meanings = opinions.descriptions or found["title"].fillna("")
+    meanings = opinions.descriptions or found["title"].astype("str").fillna("")
     return review_workbook(review, shown, dict(zip(found["label"], meanings, strict=True)))
 
 

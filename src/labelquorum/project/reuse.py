@@ -26,7 +26,7 @@ from labelquorum.storage.runs import Runs
 from labelquorum.storage.written import digest
 
 LIBRARIES = ["kornia", "numpy", "pandas", "pillow", "scikit-learn", "scipy", "torch"]
-LIBRARIES += ["onnxruntime", "sentence-transformers", "torch-geometric", "transformers"]
+LIBRARIES += ["onnxruntime", "sentence-transformers", "transformers"]
 LIBRARIES += ["scikit-network"]
 
 

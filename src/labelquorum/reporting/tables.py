@@ -57,7 +57,7 @@ def confusions_table(quorum: Quorum, verdict: Verdict, classes: list[str]) -> pd
 
 def display_names(classes: pd.DataFrame) -> list[str]:
     """Return each label of `classes.csv`, with its title where it has one."""
-    titles = classes["title"].fillna("")
+    titles = classes["title"].astype("str").fillna("")
     return [
         f"{label}: {title}" if title and title != label else label
         for label, title in zip(classes["label"], titles, strict=True)

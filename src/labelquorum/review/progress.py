@@ -10,10 +10,11 @@ from labelquorum.data.names import as_texts
 from labelquorum.data.opinions import Opinions, are_named, class_indices
 from labelquorum.storage.remote import local
 from labelquorum.storage.runs import Runs
+from labelquorum.uncertainty.prediction import Prediction
 
 NEXT_LABELS = 100
 # The error falls as a power of the number of labels. Fitted to benchmarks/review_loop.py.
-POWER, HEAD_START, VOTES_WORTH = 0.5, 50, 200
+POWER, HEAD_START, VOTES_WORTH = 0.5, 50, 1000
 SPREAD = 2.0  # the factor by which the gain is often lower or higher
 
 
@@ -51,17 +52,19 @@ def last_round(runs: Runs, ids: pd.Series, opinions: Opinions) -> dict[str, Any]
     return found
 
 
-def progress(opinions: Opinions, confidence: np.ndarray, earlier: dict[str, Any]) -> dict[str, Any]:
-    """Return the entry of `metrics.json`, given the `confidence` of the unanswered items."""
-    n_items, errors = len(opinions.gold), float((1 - confidence).sum())
+def progress(opinions: Opinions, prediction: Prediction, earlier: dict[str, Any]) -> dict[str, Any]:
+    """Return the entry of `metrics.json`. New labels mend their own items, and teach the model."""
+    # Calibrated confidence is fairer, but with few random rows it is rough.
+    sureness = (prediction.probabilities.max(1) + prediction.confidence[:, 0]) / 2
+    doubts = np.sort(1 - sureness[opinions.answers < 0]) / len(sureness)
     known = (opinions.gold >= 0).sum() + HEAD_START + VOTES_WORTH * bool(len(opinions.votes.item))
-    left = (known / (known + NEXT_LABELS)) ** POWER
-    gain = errors / n_items * (1 if len(confidence) <= NEXT_LABELS else 1 - left)
+    learnt = 1 - (known / (known + NEXT_LABELS)) ** POWER
+    gain = doubts[-NEXT_LABELS:].sum() + learnt * doubts[:-NEXT_LABELS].sum()
     return {
         "round": opinions.round,
         "checked_rows": int((opinions.calibration >= 0).sum()),
         "last_round": earlier,
         "expected_gain": float(gain),
         "expected_gain_lower": float(gain / SPREAD),
-        "expected_gain_upper": float(min(gain * SPREAD, errors / n_items)),
+        "expected_gain_upper": float(min(gain * SPREAD, doubts.sum())),
     }

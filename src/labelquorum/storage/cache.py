@@ -20,7 +20,7 @@ from labelquorum.common.cluster import spread
 from labelquorum.common.progress import track
 
 TABLE = "checked_vectors"
-DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_IOERR_SHORT_READ")
 
 
 def cache_folder() -> Path:

@@ -79,5 +79,5 @@ def predict(
     known = labels >= 0
     if len(np.unique(labels[known])) < 2:
         return None
-    classifier = LogisticRegression(C=3).fit(points[known], labels[known])
+    classifier = LogisticRegression(alpha=1 / 3).fit(points[known], labels[known])
     return classifier.predict_proba(others) @ one_hot(classifier.classes_, n_classes)
