@@ -29,9 +29,9 @@ input_notes:
 given_opinions:
   type: labelquorum.project.datasets.RecordDataset
   record: labelquorum.data.opinions.Opinions
-  filepath: 02_intermediate/given_opinions
+  filepath: 03_primary/given_opinions
   versioned: true
-  metadata: {kedro-viz: {layer: intermediate}}
+  metadata: {kedro-viz: {layer: primary}}
 
 given:
   type: labelquorum.project.datasets.TableDataset
@@ -42,9 +42,9 @@ given:
 opinions:
   type: labelquorum.project.datasets.RecordDataset
   record: labelquorum.data.opinions.Opinions
-  filepath: 03_primary/opinions
+  filepath: 05_model_input/opinions
   versioned: true
-  metadata: {kedro-viz: {layer: primary}}
+  metadata: {kedro-viz: {layer: model_input}}
 
 truth:
   type: labelquorum.project.datasets.TableDataset

@@ -24,6 +24,7 @@ def test_the_cuda_source_matches_the_reference(tmp_path):
     """The module's only CPU path is then the CUDA one."""
     headers = [HERE / "emulated", pybind11.get_include(), sysconfig.get_path("include")]
     command = ["c++", "-std=c++17", "-O1", "-shared", "-fPIC", "-fno-strict-aliasing"]
+    command += ["-fno-extern-tls-init"]  # or g++ asks for a constructor of the shared memory
     command += ["-Drun_cuda=run_portable", *(f"-I{folder}" for folder in headers)]
     command += ["-x", "c++", CSRC / "cuda.cu", CSRC / "module.cpp", "-o", tmp_path / "_kernel.so"]
     subprocess.run(command, check=True)
@@ -36,5 +37,5 @@ def test_the_cuda_source_matches_the_reference(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert finished.returncode == 0, finished.stdout
+    assert finished.returncode == 0, finished.stdout + finished.stderr
     assert finished.stdout.count("PASSED") > 100

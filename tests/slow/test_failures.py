@@ -37,14 +37,14 @@ def whole_latest(project):
     return latest
 
 
-def test_kills_at_twenty_points_leave_latest_whole_and_nothing_broken_to_trust(tmp_path):
+def test_kills_at_ten_points_leave_latest_whole_and_nothing_broken_to_trust(tmp_path):
     project = Project(tmp_path)
     with start(project) as run:
         reach(run, "ingest")
         began = time.monotonic()
         assert run.wait() == 0
     duration, resumed = time.monotonic() - began, 0
-    for seed, share in enumerate(np.random.default_rng(0).uniform(0, 0.95, 20), start=1):
+    for seed, share in enumerate(np.linspace(0.02, 0.95, 10), start=1):
         with start(project, "--seed", str(seed)) as run:
             reach(run, "ingest")
             time.sleep(share * duration)

@@ -173,7 +173,7 @@ def test_a_tracking_server_named_in_the_configuration(tmp_path):
         up = subprocess.run(run, cwd=work, check=True, capture_output=True, text=True)
         client = mlflow.MlflowClient(f"http://127.0.0.1:{port}")
         (logged,) = client.search_runs([client.get_experiment_by_name("labelquorum").experiment_id])
-        assert logged.data.metrics["accuracy"] > 0.8
+        assert logged.data.metrics["fitted.result.accuracy"] > 0.8
         assert "report.html" in [
             artifact.path for artifact in client.list_artifacts(logged.info.run_id)
         ]

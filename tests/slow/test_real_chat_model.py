@@ -1,4 +1,4 @@
-"""A real instruction model, served on 127.0.0.1, as the only source."""
+"""A real instruction model, served on 127.0.0.1."""
 
 import json
 import threading
@@ -62,15 +62,15 @@ def small_model():
     return reply
 
 
-def test_a_few_answers_of_a_small_model_label_all_texts(small_model, tmp_path, monkeypatch):
+def test_a_small_model_votes_softly_and_its_errors_do_no_harm(small_model, tmp_path, monkeypatch):
     monkeypatch.setenv("LABELQUORUM_CACHE", str(tmp_path))
     texts, truth = planted.texts(40)
-    options = {"sources": f"llm:{MODEL}", "llm": {"budget": 15}}
+    options = {"sources": ["default", f"llm:{MODEL}"], "llm": {"budget": 15}}
     with chat_server(small_model) as requests:
         fitted = QuorumClassifier(list(planted.TOPICS), **options).fit(texts)
     assert len(requests) == 15
     assert "abstained" not in fitted.notes_[-1]
-    assert np.mean(fitted.labels_ == truth) > 0.9
+    assert np.mean(fitted.labels_ == np.take([*planted.TOPICS], truth)) > 0.9
     (answers,) = tmp_path.glob("answers/*")
     votes = [json.loads(line)[1][0] for line in answers.read_text().split("\n")[1:]]
     assert any(0.05 < share < 0.95 for vote in votes for share in vote["shares"])

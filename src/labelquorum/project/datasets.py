@@ -23,7 +23,7 @@ from labelquorum.reporting.spreadsheet import csv_file, restored
 from labelquorum.storage.parts import Parts
 from labelquorum.storage.records import load_record, save_record
 
-PREVIEW_COLUMNS, PREVIEW_CELL = 4, 18
+PREVIEW_COLUMNS, PREVIEW_CELL = 3, 14
 TEXT_COLUMNS = (
     "id",
     "source",

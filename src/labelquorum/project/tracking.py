@@ -191,7 +191,10 @@ def log_fit(
     parameters: Mapping[str, Any],
 ) -> None:
     is_held_out = metrics.get("scored_on") == "held_out"
-    log_metrics({k: v for k, v in metrics.items() if is_held_out or k not in TRUTH_SCORES})
+    shown = {k: v for k, v in metrics.items() if is_held_out or k not in TRUTH_SCORES}
+    shown["acceptance"] = {k: metrics["acceptance"][k] for k in ("level", "accepted", "answers")}
+    del shown["named"]
+    log_metrics(shown)
     run = mlflow.active_run()
     if not run:
         return
