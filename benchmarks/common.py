@@ -13,8 +13,8 @@ from labelquorum.baselines.methods import train_classifier
 from labelquorum.evaluation.metrics import encode_truth
 from labelquorum.parameters import Parameters
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.gold import read_truth
 from labelquorum.readers.items import read_items
+from labelquorum.readers.labelled import read_truth
 from labelquorum.readers.opinions import read_opinions
 from labelquorum.stages import Fit
 

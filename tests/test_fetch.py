@@ -15,8 +15,8 @@ import scipy.sparse as sp
 from sklearn.utils import Bunch
 
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.gold import read_truth
 from labelquorum.readers.items import read_items
+from labelquorum.readers.labelled import read_truth
 from labelquorum.readers.options import InputOptions
 
 spec = importlib.util.spec_from_file_location(

@@ -25,8 +25,9 @@ from labelquorum.readers.abstentions import abstention_keys
 from labelquorum.readers.arrays import Arguments, items_frame
 from labelquorum.readers.candidates import encode_candidates
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.gold import read_candidates, read_gold
+from labelquorum.readers.gold import read_gold
 from labelquorum.readers.items import read_items, read_part
+from labelquorum.readers.labelled import read_candidates
 from labelquorum.readers.opinions import read_opinions
 from labelquorum.readers.options import InputOptions
 from labelquorum.readers.rules import parse_rules

@@ -204,3 +204,13 @@ def test_classes_that_only_random_rows_show_stop_no_round():
     gold["use"] = np.repeat(["train", "calibrate"], 6)
     model = QuorumClassifier(5, sources="kmeans", **QUICK).fit(FEATURES, gold=gold)
     assert (model.labels_ == "cat").sum() == (model.labels_ == "dog").sum() == 3
+
+
+def test_clusters_that_a_reviewer_did_not_reach_are_not_forced_into_the_named_classes():
+    features, truth = planted.blobs([100] * 4, gap=10)
+    model = QuorumClassifier(review=20, sources="kmeans", **QUICK).fit(features)
+    answers = model.review_.assign(label=[f"kind {k}" for k in truth[model.review_.id]])
+    answers.loc[2:, "label"] = None
+    model.fit(features, gold=[answers])
+    assert sum(name.startswith("kind") for name in model.classes_) == 2
+    assert planted.matched_accuracy(model.labels_, truth) == 1

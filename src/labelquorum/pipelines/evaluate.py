@@ -15,7 +15,7 @@ from labelquorum.evaluation.metrics import encode_truth, score_run
 from labelquorum.model import Model
 from labelquorum.pipelines import INPUT_OPTIONS, wired
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.gold import read_truth
+from labelquorum.readers.labelled import read_truth
 from labelquorum.readers.options import InputOptions
 from labelquorum.reporting import item_map, plots, tables
 from labelquorum.reporting.report import write_report

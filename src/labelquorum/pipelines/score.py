@@ -12,7 +12,7 @@ from labelquorum.evaluation.metrics import encode_truth, score_labels
 from labelquorum.model import Model
 from labelquorum.nn.devices import resolve_device
 from labelquorum.pipelines import INPUT_OPTIONS, wired
-from labelquorum.readers.gold import read_truth
+from labelquorum.readers.labelled import read_truth
 from labelquorum.readers.options import InputOptions
 from labelquorum.readers.shown import read_shown
 from labelquorum.reporting.new_kinds import new_groups

@@ -9,7 +9,7 @@ from labelquorum.data.items import BOOLEANS
 from labelquorum.data.limits import MAX_CLASSES
 from labelquorum.data.names import as_texts, name_key
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.gold import read_truth
+from labelquorum.readers.labelled import read_truth
 from labelquorum.readers.looks import JUDGED_CELLS, has_nested, words_of
 from labelquorum.readers.tables import Table
 

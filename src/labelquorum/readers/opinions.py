@@ -24,7 +24,8 @@ from labelquorum.data.rules import Rule
 from labelquorum.errors import InputError, examples, refuse
 from labelquorum.readers.candidates import encode_candidates
 from labelquorum.readers.folder import Folder
-from labelquorum.readers.gold import gather_gold, read_candidates
+from labelquorum.readers.gold import gather_gold
+from labelquorum.readers.labelled import read_candidates
 from labelquorum.readers.labels import check_labels, count_labels
 from labelquorum.readers.options import AUTO
 from labelquorum.readers.rules import rules_of
@@ -57,7 +58,8 @@ def read_opinions(folder: Folder, items: Items) -> Opinions:
     labels += list(gold.label[trains].unique())
     labels += [label for label in gold.label.unique() if not is_unnamed(label)]
     is_open = declared is None and not len(votes) and not rules and not len(candidates)
-    is_open = is_open and (folder.options.classes == AUTO or _names_too_few(gold.label, other))
+    may_lack_classes = gathered.reviewed.left_typical or _names_too_few(gold.label, other)
+    is_open = is_open and (folder.options.classes == AUTO or may_lack_classes)
     if is_open and folder.options.classes != AUTO and not len(gold) and folder.tables("votes"):
         raise InputError(f"{where} holds no vote. To find the classes without any, leave it out.")
     if is_open:

@@ -75,6 +75,7 @@ class Reviewed:
     skipped: np.ndarray  # those of them that were to calibrate
     not_random: np.ndarray  # the items that are marked to calibrate, but must not
     caveats: list[str]
+    left_typical: bool  # whether the last review stopped before it had shown every kind of item
 
 
 def judge_reviews(rows: pd.DataFrame, answered: np.ndarray) -> Reviewed:
@@ -111,7 +112,13 @@ def judge_reviews(rows: pd.DataFrame, answered: np.ndarray) -> Reviewed:
         )
     passed_over = np.unique(rows.item[seen]).astype(np.int64)
     last_round = int(reached["round"].max()) if len(reached) else 0
-    return Reviewed(last_round, passed_over, skipped.astype(np.int64), unfit, caveats)
+    in_last_round = (parse_places(rows.place)["round"] == last_round).reindex(
+        rows.index, fill_value=False
+    )
+    is_left = in_last_round & (rows.why == "typical") & is_open & ~rows.item.isin(passed_over)
+    return Reviewed(
+        last_round, passed_over, skipped.astype(np.int64), unfit, caveats, bool(is_left.any())
+    )
 
 
 def _reached(rows: pd.DataFrame) -> pd.DataFrame:
