@@ -91,7 +91,12 @@ def quiet_start() -> None:
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     # Imports make a million objects that last. Searching them for cycles took a third of the start.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # its bindings would report what stays as leaks
+        gc.freeze()
 
 
 def use_project(conf_source: str) -> None:

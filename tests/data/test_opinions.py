@@ -124,3 +124,8 @@ def test_keywords_are_plain_text(keyword, text, matches):
 def test_bad_opinions_are_named(read, files, options, message):
     with pytest.raises(InputError, match=message):
         read(ITEMS | files, **options)
+
+
+def test_gold_with_separate_accents_does_not_respell_a_class(read):
+    files = {"votes.csv": "id,x\na,café\nb,tea\n", "gold.csv": "id,label\nc,cafe\u0301\n"}
+    assert read(ITEMS | files)[2].classes == ["café", "tea"]

@@ -35,10 +35,12 @@ def round_of(project):
 def fill_workbook(results, answer=lambda place, key, suggested: ANSWERS[key]):
     path = results.folder / "review.xlsx"
     book = openpyxl.load_workbook(path)
-    header, *rows = book.worksheets[0].iter_rows()
+    header, *rows = book["review"].iter_rows()
     column = {cell.value: place for place, cell in enumerate(header)}
     for place, row in enumerate(rows):
         row[0].value = answer(place, row[column["id"]].value, row[column["suggested"]].value)
+    notes = book.create_sheet(index=0)  # a reviewer's own, in front of the review
+    notes["A1"], notes["A2"] = "to do", "look at row 2 again"
     book.save(path)
     return [row[column["id"]].value for row in rows]
 

@@ -44,7 +44,9 @@ def test_the_readmes_commands(tmp_path):
             )
             review.assign(label=names[truth[review.id]].to_numpy()).to_excel(sheet, index=False)
         path = {"PATH": f"{BIN}:{os.environ['PATH']}"}
-        subprocess.run(command, shell=True, cwd=tmp_path, env=os.environ | path, check=True)
+        options = {"cwd": tmp_path, "env": os.environ | path, "stderr": subprocess.STDOUT}
+        output = subprocess.check_output(command, shell=True, text=True, **options)
+        assert output.splitlines()[-1].startswith("Results: ")
     scored = pd.read_csv(tmp_path / "scored/latest/labels.csv")
     assert scored[["label", "label_set"]].to_numpy().tolist() == [["space", "space"]]
 

@@ -1,6 +1,8 @@
 """Gathers the classes, votes, rules, gold and candidates of a run's input as `Opinions`."""
 
+import unicodedata
 from collections import Counter
+from functools import partial
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -153,7 +155,9 @@ def _declared_classes(folder: Folder) -> tuple[int | list[str] | None, list[str]
 
 def _in_order(labels: Iterable[str]) -> list[str]:
     """Return one spelling of each label, numbers first."""
-    spellings = {class_key(label): label for label in sorted(labels, reverse=True)}
+    # The last spelling stays. macOS may store a review's accents as characters of their own.
+    ranked = sorted(sorted(labels, reverse=True), key=partial(unicodedata.is_normalized, "NFC"))
+    spellings = {class_key(label): label for label in ranked}
     integers = sorted(filter(INTEGER.fullmatch, spellings), key=int)
     words = sorted(spellings[key] for key in spellings.keys() - integers)
     return [spellings[key] for key in integers] + words

@@ -7,11 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from labelquorum.data.names import as_texts, class_key
+from labelquorum.data.reviews import SHEET
 from labelquorum.errors import InputError
 from labelquorum.readers import exports
 from labelquorum.readers.folder import Folder
 from labelquorum.readers.reviews import is_review
 from labelquorum.readers.tables import Dialect, Table, read_table
+from labelquorum.readers.workbook import sheet_names
 from labelquorum.storage.given import GIVEN, RUN
 from labelquorum.storage.remote import is_remote
 from labelquorum.storage.runs import Runs
@@ -51,7 +53,7 @@ def tables_in(runs: Runs, folder: Folder, classes: set[str]) -> list[tuple[Table
 def _read_saved(path: Path, dialect: Dialect, classes: set[str]) -> Table:
     """Read a review as a spreadsheet program saved it. Excel may use the computer's own encoding,
     which does no harm as long as the labels can be told."""
-    dialect = replace(dialect, sheet=None)
+    dialect = replace(dialect, sheet=SHEET if SHEET in sheet_names(path) else None)
     try:
         return read_table(path, dialect)
     except InputError as error:

@@ -3,10 +3,17 @@
 import datetime
 import io
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from labelquorum.data.names import as_text, name_key
 from labelquorum.errors import InputError, examples
@@ -44,6 +51,15 @@ def read_sheet(content: bytes, file: str, wanted: str | None) -> Sheet:
         header += 1
     header = max([header, *(last[0] for first, last in merges if first[0] == header)])
     return Sheet(sheet.name, cells, header, others)
+
+
+def sheet_names(path: Path) -> list[str]:
+    """Return nothing for a file that is no workbook."""
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            return book.sheet_names
+    except CalamineError, OSError:
+        return []
 
 
 def _choose_sheet(book: CalamineWorkbook, file: str, wanted: str | None) -> CalamineSheet:
