@@ -5,7 +5,12 @@ import planted
 import pytest
 
 from labelquorum import QuorumClassifier
+from labelquorum.data.items import Items
+from labelquorum.data.opinions import Opinions
+from labelquorum.data.votes import Votes
+from labelquorum.encoders.featurizer import fit_featurizer
 from labelquorum.errors import InputError
+from labelquorum.sources.infer import make_corpus
 
 X, TRUTH = planted.blobs([300, 300, 300], gap=3.5)
 
@@ -137,3 +142,15 @@ def test_inferred_sources_take_the_names_of_the_votes():
 def test_classes_of_ten_to_one():
     features, truth = planted.blobs([1000, 1000, 300, 100, 100], width=32, gap=5)
     assert planted.matched_accuracy(QuorumClassifier(5).fit(features).labels_, truth) > 0.95
+
+
+@pytest.mark.parametrize(("n_words", "weight"), [(8, 0.4), (150, 1)])
+def test_words_weigh_in_full_only_in_long_texts(n_words, weight):
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"word{k}" for k in rng.integers(500, size=n_words)) for _ in range(200)]
+    items = Items(np.zeros(200, bool), texts=texts, vectors=planted.blobs([200])[0])
+    embedding, none = fit_featurizer(items)[1], np.full(200, -1)
+    opinions = Opinions(["a", "b"], True, None, Votes.from_columns({}, 200, 2), none, none, [])
+    corpus = make_corpus(items, embedding, opinions, np.arange(200), 0, "cpu")
+    assert corpus.features[:, 16:] == pytest.approx(weight * embedding.features[:, 16:])
+    assert np.array_equal(corpus.features[:, :16], embedding.features[:, :16])

@@ -2,9 +2,9 @@
 
 import unicodedata
 from collections import Counter
-from functools import partial
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd

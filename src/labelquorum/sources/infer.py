@@ -22,7 +22,9 @@ from labelquorum.sources.plan import choose_sources
 log = logging.getLogger(__name__)
 
 MAX_ITEMS = 30_000  # that sources vote on; the classifier carries their votes to the rest
-WORDS_WEIGHT = 0.4  # beside the encoder; with more, a shared word makes texts neighbours
+# The weight of words beside the encoder. One shared word would make short texts neighbours. Of long
+# texts, the encoder reads only the start.
+LEAST_WORDS_WEIGHT, LONG_TEXT = 0.4, 70  # distinct words, from which they weigh in full
 GOLD_VOTES = 10  # what a gold label counts in naming clusters
 AGREES = 0.7  # Cohen's kappa under which the clusterings have found other groups than the names
 
@@ -122,7 +124,9 @@ def make_corpus(
 ) -> Corpus:
     pick = partial(picked, rows=rows)
     features = embedding.features[rows, : embedding.n_own]
-    features[:, embedding.word_columns] *= WORDS_WEIGHT
+    if embedding.words is not None:
+        length = np.median(np.diff(embedding.words.indptr)[rows])
+        features[:, embedding.word_columns] *= np.clip(length / LONG_TEXT, LEAST_WORDS_WEIGHT, 1)
     return Corpus(
         features=features,
         classes=opinions.classes,
