@@ -10,7 +10,7 @@ from labelquorum.data.opinions import Opinions
 from labelquorum.data.votes import Votes
 from labelquorum.encoders.featurizer import fit_featurizer
 from labelquorum.errors import InputError
-from labelquorum.sources.infer import make_corpus
+from labelquorum.sources.infer import _departs_from_names, make_corpus
 
 X, TRUTH = planted.blobs([300, 300, 300], gap=3.5)
 
@@ -154,3 +154,10 @@ def test_words_weigh_in_full_only_in_long_texts(n_words, weight):
     corpus = make_corpus(items, embedding, opinions, np.arange(200), 0, "cpu")
     assert corpus.features[:, 16:] == pytest.approx(weight * embedding.features[:, 16:])
     assert np.array_equal(corpus.features[:, :16], embedding.features[:, :16])
+
+
+def test_clusters_may_mend_the_names_but_not_even_out_their_sizes():
+    even, uneven = np.repeat([0, 1, 2], 300), np.repeat([0, 1, 2], [700, 100, 100])
+    assert not _departs_from_names(planted.flipped(even, 0.25, seed=0), even)
+    assert _departs_from_names(planted.flipped(even, 0.5, seed=0), even)
+    assert _departs_from_names(np.repeat([0, 1, 2, 1, 2], [540, 80, 80, 100, 100]), uneven)

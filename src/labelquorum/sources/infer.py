@@ -4,6 +4,7 @@ import logging
 from functools import partial
 
 import numpy as np
+from scipy.stats import entropy
 
 from labelquorum.common.geometry import kappa, one_hot, sample_rows, shares
 from labelquorum.common.seeds import derive_seed
@@ -26,7 +27,8 @@ MAX_ITEMS = 30_000  # that sources vote on; the classifier carries their votes t
 # texts, the encoder reads only the start.
 LEAST_WORDS_WEIGHT, LONG_TEXT = 0.4, 70  # distinct words, from which they weigh in full
 GOLD_VOTES = 10  # what a gold label counts in naming clusters
-AGREES = 0.7  # Cohen's kappa under which the clusterings have found other groups than the names
+AGREES = 0.5  # Cohen's kappa under which a default clustering has found other groups than the names
+EVENED_OUT = 1.15  # times the effective number of classes that the names show
 
 
 def collect_votes(
@@ -70,10 +72,9 @@ def collect_votes(
         aligned = merged_by_gold(aligned, gold)
     dropped = answers.dropped
     if "names" in answers.named and "default" in sources:
-        unasked = sorted(set(aligned) - set(sources))
-        kappas = [kappa(aligned[name].argmax(1), anchor.argmax(1)) for name in unasked]
-        if unasked and np.mean(kappas) < AGREES:
-            dropped |= dict.fromkeys(unasked, "its clusters are not these classes")
+        for name in sorted(set(aligned) - set(sources)):
+            if _departs_from_names(aligned[name].argmax(1), anchor.argmax(1)):
+                dropped[name] = "its clusters are not these classes"
 
     columns = in_all_classes(answers.named | aligned, kept, len(opinions.classes)) | outside.named
     votes = Votes.from_columns(columns, len(rows), len(opinions.classes))
@@ -88,6 +89,12 @@ def collect_votes(
     if chosen and not len(quorum.trusted.item) and not opinions.candidates:
         raise answers.failure("no source votes on any fitted item")
     return quorum
+
+
+def _departs_from_names(clusters: np.ndarray, by_names: np.ndarray) -> bool:
+    """Tell whether clusters that grew from the names found other groups, or split a large class."""
+    after, before = (np.exp(entropy(np.bincount(labels))) for labels in (clusters, by_names))
+    return kappa(clusters, by_names) < AGREES or after > EVENED_OUT * before
 
 
 def rows_to_vote_on(items: Items, opinions: Opinions, seed: int) -> np.ndarray:
