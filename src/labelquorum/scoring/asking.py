@@ -77,7 +77,7 @@ def ask_about_doubts(
         return BatchAnswers(votes, panel.usage())
 
 
-def with_answers(prediction: Prediction, probabilities: np.ndarray) -> Prediction:
+def with_model_answers(prediction: Prediction, probabilities: np.ndarray) -> Prediction:
     """Return a prediction with the `probabilities` that a language model's answers gave.
 
     No gold has calibrated for the items that a budget picks. So confidence stays that of the model

@@ -19,7 +19,7 @@ from labelquorum.readers.items import read_part
 from labelquorum.readers.options import InputOptions
 from labelquorum.readers.tables import Table
 from labelquorum.readers.votes import read_known_votes
-from labelquorum.scoring.asking import BatchAnswers, ask_about_doubts, with_answers
+from labelquorum.scoring.asking import BatchAnswers, ask_about_doubts, with_model_answers
 from labelquorum.sources.llm import LlmSettings
 from labelquorum.uncertainty.acceptance import accepted_labels
 from labelquorum.uncertainty.prediction import Prediction, labels_table
@@ -61,7 +61,7 @@ class Scorer:
         prediction = Prediction.of(probabilities, model.calibration, self.coverage, self.per_class)
         if part.answers and len(part.answers.item):
             answered = _joined(part.answers, votes)
-            prediction = with_answers(
+            prediction = with_model_answers(
                 prediction, model.from_features(features, part.items, answered)
             )
         if self.accept:
